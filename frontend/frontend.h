@@ -1,0 +1,40 @@
+/* ONNX to IR. Nothing outside this folder knows protobuf, opsets or the names of ONNX operators. */
+#ifndef ENCC_FRONTEND_FRONTEND_H
+#define ENCC_FRONTEND_FRONTEND_H
+
+#include "ir/graph.h"
+#include "support/files.h"
+
+typedef struct Model Model;
+
+typedef struct Setting {
+    const char *name, *value;
+} Setting;
+typedef LIST(Setting) Settings;
+
+typedef struct ImportOptions {
+    Settings dimensions; /* --dim batch=1 */
+    Settings shapes;     /* --shape input=1x576 */
+    Settings values;     /* --set sr=16000 */
+    Strings outputs;     /* --outputs; empty keeps all */
+    int64_t max_trips;   /* --max-trips; 0 if not given */
+} ImportOptions;
+
+/* Both fail with an explanation if it is no ONNX model. External data is sought beside `path`, which may be NULL
+ * for bytes that have none. */
+Model *model_read(const char *path);
+Model *model_parse(Bytes bytes, const char *path);
+
+/* The graph is pruned. */
+Graph *model_import(Model *model, const ImportOptions *options);
+
+/* Returns the memory that holds the file's weights. No constant of the model may be read afterwards. */
+void model_release(Model *model);
+
+/* For people: the model's producer, opsets, operators with their counts, weights, and anything unsupported. */
+const char *model_summary(const Model *model);
+
+/* The supported operators, as a Markdown table. */
+const char *operator_table(void);
+
+#endif

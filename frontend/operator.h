@@ -1,0 +1,66 @@
+/* What the import of one ONNX operator works with. Each file in operators/ is a family, and ends with its table.
+ *
+ * float16 tensors compute in float32. An operator never sees f16: such inputs arrive as f32, and the importer
+ * remembers that they stand for float16. Outputs of type f32 stand for float16 if the first f32 or f16 input does. */
+#ifndef ENCC_FRONTEND_OPERATOR_H
+#define ENCC_FRONTEND_OPERATOR_H
+
+#include "ir/build.h"
+
+/* One ONNX node being imported. Errors go through build_fail(call->b, ...), which names the node. */
+typedef struct Call {
+    Builder *b;
+    const char *name;              /* the operator's */
+    int opset;                     /* the model's version of the operator's domain */
+    int variant;                   /* from the operator's table row */
+    int input_count, output_count; /* as listed, left-out ones included */
+    struct CallDetails *details;   /* the importer's own */
+} Call;
+
+typedef struct Operator {
+    const char *name; /* "Relu", or with a domain "com.microsoft.Gelu" */
+    void (*import)(Call *call);
+    int variant;      /* tells apart the operators that share a function */
+    const char *note; /* for the manual: what is not supported. May be NULL */
+} Operator;
+
+/* Inputs. A missing required one fails; so does a sequence where a tensor is asked for. */
+Value *input(Call *call, int index);
+Value *optional_input(Call *call, int index); /* NULL if left out */
+Value *ranked_input(Call *call, int index, int rank);
+DType declared_dtype(Call *call, int index); /* as the model sees it: may be DTYPE_F16 */
+/* The elements of a small integer tensor, as sizes; build_measure makes symbols if need be. Fails with advice if
+ * only `run` could know them. */
+Sizes input_sizes(Call *call, int index);
+Sizes sizes_of_value(Call *call, Value *value, const char *what);
+/* The input if the node has it, else the attribute, else an empty list whose `items` is NULL. */
+Sizes sizes_from(Call *call, int index, const char *attribute);
+
+/* Outputs. Setting one that is left out does nothing. */
+bool wants_output(const Call *call, int index);
+void set_output(Call *call, int index, Value *value);
+/* Casts to a type of the model's choosing, which may be DTYPE_F16: the value is then rounded to it. */
+void set_output_as(Call *call, int index, Value *value, DType dtype);
+
+typedef LIST(int64_t) Numbers;
+typedef LIST(double) Reals;
+
+/* Attributes. One of another type fails. Missing lists are empty. */
+bool has_attribute(const Call *call, const char *name);
+int64_t required_integer(Call *call, const char *name);
+int64_t integer_attribute(Call *call, const char *name, int64_t fallback);
+double real_attribute(Call *call, const char *name, double fallback);
+const char *string_attribute(Call *call, const char *name, const char *fallback);
+Numbers integers_attribute(Call *call, const char *name);
+Reals reals_attribute(Call *call, const char *name);
+Strings strings_attribute(Call *call, const char *name);
+const Tensor *tensor_attribute(Call *call, const char *name); /* NULL if missing; may be f16; sparse ones are filled */
+DType dtype_attribute(Call *call, const char *name, DType fallback); /* fails on a type that encc lacks */
+/* The position of the attribute's text among NULL-terminated choices; 0 if it is missing. */
+int choice_attribute(Call *call, const char *name, const char *const *choices);
+
+/* An axis counted from either end, as one from 0. Fails unless -rank <= axis < rank. */
+int checked_axis(Call *call, int64_t axis, int rank);
+int axis_attribute(Call *call, const char *name, int64_t fallback, int rank);
+
+#endif

@@ -1,0 +1,97 @@
+/* Building IR.
+ *
+ * The builder folds as it goes: constants, arithmetic on size literals, views that change nothing, views of views,
+ * and nodes equal to an earlier one in scope. So a result may be a literal or an older value.
+ * What must hold between sizes is proved, refused, or left as a check node. Axes are never negative here. */
+#ifndef ENCC_IR_BUILD_H
+#define ENCC_IR_BUILD_H
+
+#include "ir/graph.h"
+
+typedef struct Builder {
+    Graph *graph;
+    Region *region;       /* where nodes are appended. Any region that is still open may be assigned */
+    const Origin *origin; /* given to new nodes, and named in errors */
+    Map known;            /* earlier nodes, by key */
+} Builder;
+
+Builder builder_for(Graph *graph);
+
+/* Fails with the origin in front of the message. */
+_Noreturn void build_fail(const Builder *b, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* Any primitive, from a draft as for region_append. Its operands must fit as they are. */
+Values build_node(Builder *b, const Node *draft);
+
+/* Regions. Begin makes a child of the current region current; end sets its yields and returns to its parent. */
+Region *build_begin(Builder *b);
+Region *build_end(Builder *b, Values yields);
+
+/* Conditions on sizes. A false one fails now, and an undecided one becomes a check. */
+void build_check(Builder *b, Size condition, Status status, const char *message, Sizes shown);
+/* Requires two sizes to be equal, and returns the simpler. The message reads "WHAT: expected WANT, got HAVE". */
+Size build_require_equal(Builder *b, Size have, Size want, const char *what);
+/* Requires the size of one axis, or the whole shape, and returns x with that type. */
+Value *build_conform_axis(Builder *b, Value *x, int axis, Size want, const char *what);
+Value *build_conform(Builder *b, Value *x, Shape want, const char *what);
+#define SIZES(...) ((Sizes){(Size[]){__VA_ARGS__}, (int)(sizeof((Size[]){__VA_ARGS__}) / sizeof(Size)), 0})
+
+/* The elements of an integer or bool tensor of a small static shape, as sizes. Literals give theirs. A value that
+ * small inputs and planned sizes decide, without regions, gives planned symbols: its nodes are copied to the top level.
+ * Anything else gives running symbols if `highest` is given, and else NULL. The bounds may be NULL; they clamp. */
+const Size *build_measure(Builder *b, Value *x, Size lowest, Size highest);
+
+/* Elementwise. Operands broadcast by NumPy's rules, decided at run time where sizes leave it open. */
+Value *build_unary(Builder *b, Op op, Value *x);
+Value *build_binary(Builder *b, Op op, Value *x, Value *y);
+Value *build_with_number(Builder *b, Op op, Value *x, double number); /* x op number, in x's type */
+Value *build_select(Builder *b, Value *condition, Value *yes, Value *no);
+Value *build_cast(Builder *b, Value *x, DType dtype);
+Value *build_bitcast(Builder *b, Value *x, DType dtype);
+/* The shown values are integers, or NULL. */
+Value *build_expect(Builder *b, Value *x, Value *ok, Status status, const char *message, Value *shown_0,
+                    Value *shown_1);
+Shape build_common_shape(Builder *b, Shape x, Shape y); /* what the two broadcast to */
+
+Value *build_broadcast(Builder *b, Value *x, Shape shape); /* adds leading axes as needed */
+Value *build_fill(Builder *b, DType dtype, Shape shape, double number);
+Value *build_reshape(Builder *b, Value *x, Shape shape); /* the caller has made sure of the count */
+Value *build_squeeze(Builder *b, Value *x, int axis);    /* requires the size 1 */
+Value *build_unsqueeze(Builder *b, Value *x, int axis);
+Value *build_transpose(Builder *b, Value *x, const int *order);
+Value *build_move_axis(Builder *b, Value *x, int from, int to);
+/* The caller has made sure of the range. */
+Value *build_slice(Builder *b, Value *x, int axis, Size start, Size length);
+Value *build_strided_slice(Builder *b, Value *x, int axis, Size start, Size length, Size step);
+Value *build_pick(Builder *b, Value *x, int axis, Size index); /* one position, without the axis */
+Value *build_flip(Builder *b, Value *x, int axis);
+Value *build_window(Builder *b, Value *x, int axis, Size taps, Size stride, Size dilation);
+Value *build_same_window(Builder *b, Value *x, int axis, Size taps, Size stride, Size dilation, Padding padding,
+                         Value *fill);
+
+Value *build_concat(Builder *b, Values parts, int axis); /* requires the other sizes to be equal */
+Value *build_pad(Builder *b, Value *x, int axis, Size before, Size after, Value *fill); /* negative amounts crop */
+Value *build_iota(Builder *b, Size length);
+Value *build_gather(Builder *b, Value *x, Value *indices, int axis);
+Value *build_scatter(Builder *b, Value *x, Value *indices, Value *updates, Fold fold);
+Value *build_sort(Builder *b, Value *keys);
+Value *build_reduce(Builder *b, Value *x, Axes axes, Fold fold);
+Value *build_matmul(Builder *b, Value *x, Value *weights, int depth); /* requires the shared sizes to be equal */
+
+Values build_if(Builder *b, Value *condition, Region *yes, Region *no);
+
+/* A recurrence in the making. Set its attributes and operands, begin, build the step, end. */
+typedef struct Loop {
+    Attributes attributes; /* the caller sets length, and any of reverse, stops and block */
+    Values initial, sequences;
+    Value *lengths;          /* i64, or NULL */
+    Values states, elements; /* set by begin: the step's parameters */
+    Size position;           /* set by begin */
+} Loop;
+
+/* Makes the symbols unless the attributes have them. */
+void build_loop_begin(Builder *b, Loop *loop);
+/* Returns the final states, then the outputs. */
+Values build_loop_end(Builder *b, Loop *loop, Values next_states, Values outputs);
+
+#endif

@@ -1,0 +1,115 @@
+/* Symbolic sizes: integer expressions over the inputs' dimensions and a few values known only later.
+ *
+ * A size is a polynomial over atoms, kept in a normal form and interned: equal forms are the same pointer, so `==`
+ * compares sizes. The order of terms never depends on addresses or on the order in which they were made.
+ * Truth values are the sizes 0 and 1. */
+#ifndef ENCC_IR_SIZE_H
+#define ENCC_IR_SIZE_H
+
+#include "support/list.h"
+#include "support/map.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* No dimension and no symbol exceeds this in magnitude. `plan` refuses larger inputs. */
+#define SIZE_LIMIT ((int64_t)1 << 40)
+
+typedef const struct SizeForm *Size;
+typedef LIST(Size) Sizes;
+
+typedef enum SymbolKind {
+    SYMBOL_DIMENSION, /* a whole dimension of one or more inputs */
+    SYMBOL_PLANNED,   /* defined by a top-level `measure` of small inputs, which `plan` can compute */
+    SYMBOL_RUNNING,   /* defined by a `measure` or a recurrence during `run`; `plan` knows only its bounds */
+} SymbolKind;
+
+typedef struct Symbol {
+    const char *name; /* any text; unique within a graph */
+    SymbolKind kind;
+    Size lowest, highest; /* inclusive, over earlier symbols. They hold wherever the symbol is in scope */
+    Size size;            /* the symbol as an expression */
+} Symbol;
+
+typedef enum AtomKind {
+    ATOM_SYMBOL,
+    ATOM_DIVIDE, /* rounds down; 0 when the divisor is 0 */
+    ATOM_MIN,
+    ATOM_MAX,
+    ATOM_NONNEGATIVE, /* operands[0] >= 0 */
+    ATOM_ZERO,        /* operands[0] == 0 */
+    ATOM_SELECT,      /* operands[0] != 0 ? operands[1] : operands[2] */
+} AtomKind;
+
+typedef struct Atom {
+    AtomKind kind;
+    const Symbol *symbol;
+    Size operands[3]; /* unused ones are NULL */
+} Atom;
+
+typedef struct Term {
+    int64_t coefficient;
+    int atom_count;
+    const Atom *const *atoms; /* multiplied */
+} Term;
+
+struct SizeForm {
+    int64_t constant;
+    int term_count;
+    const Term *terms;
+    int64_t lowest, highest; /* a range that holds it; INT64_MIN and INT64_MAX mean unbounded */
+    bool running;            /* it mentions a SYMBOL_RUNNING */
+};
+
+/* NULL bounds mean 0 (-SIZE_LIMIT for a planned symbol) and SIZE_LIMIT. Every call makes a distinct symbol. */
+const Symbol *symbol_new(const char *name, SymbolKind kind, Size lowest, Size highest);
+
+Size size_of(int64_t number);
+Size size_add(Size a, Size b);
+Size size_subtract(Size a, Size b);
+Size size_multiply(Size a, Size b);
+Size size_plus(Size a, int64_t number);
+Size size_times(Size a, int64_t number);
+Size size_divide(Size a, Size b); /* rounds down, and cancels what divides exactly */
+Size size_divide_up(Size a, Size b);
+Size size_modulo(Size a, Size b); /* with the sign of b */
+Size size_min(Size a, Size b);
+Size size_max(Size a, Size b);
+Size size_clamp(Size a, Size lowest, Size highest);
+
+Size size_equal(Size a, Size b);
+Size size_less(Size a, Size b);
+Size size_at_most(Size a, Size b);
+Size size_not(Size a);
+Size size_and(Size a, Size b);
+Size size_or(Size a, Size b);
+Size size_select(Size condition, Size yes, Size no);
+
+static inline bool size_is_constant(Size a) { return a->term_count == 0; }
+static inline bool size_is(Size a, int64_t number) { return a->term_count == 0 && a->constant == number; }
+
+/* The symbol if the size is exactly one, else NULL. */
+const Symbol *size_as_symbol(Size a);
+bool size_mentions(Size a, const Symbol *symbol);
+void size_visit_symbols(Size a, void (*visit)(const Symbol *symbol, void *context), void *context);
+
+/* Whether a == slope * symbol + rest, where rest does not mention the symbol. */
+bool size_is_linear_in(Size a, const Symbol *symbol, int64_t *slope, Size *rest);
+
+/* `replacements` maps Symbol addresses to sizes. Others stay. */
+Size size_substitute(Size a, const Map *replacements);
+
+/* Bounds that mention no running symbol. */
+Size size_upper_bound(Size a);
+Size size_lower_bound(Size a);
+
+/* Computes with wrapping arithmetic, asking `lookup` for each symbol. */
+int64_t size_evaluate(Size a, int64_t (*lookup)(const Symbol *symbol, void *context), void *context);
+
+/* A stand-in number for heuristics: every dimension is taken as 100, and running symbols at their upper bounds. */
+int64_t size_estimate(Size a);
+
+/* Such as "(time + 1) / 2". Names that are not identifiers are quoted. */
+const char *size_text(Size a);
+
+#endif

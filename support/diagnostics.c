@@ -1,0 +1,79 @@
+#include "support/diagnostics.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+static const double QUIET_SECONDS = 0.5;
+
+static const char *current_file;
+static jmp_buf *innermost_attempt;
+static const char *caught_message;
+static bool progress_shown;
+
+void diagnostics_set_file(const char *path) { current_file = path; }
+
+static void print_message(const char *kind, const char *pattern, va_list arguments) {
+    progress(NULL);
+    fprintf(stderr, "encc: %s%s%s: ", current_file ? current_file : "", current_file ? ": " : "", kind);
+    vfprintf(stderr, pattern, arguments);
+    fputc('\n', stderr);
+}
+
+void fail(const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    jmp_buf *target = innermost_attempt;
+    innermost_attempt = NULL; /* running out of memory while formatting must not recurse */
+    if (target)
+        caught_message = format_list(pattern, arguments);
+    else
+        print_message("error", pattern, arguments);
+    va_end(arguments);
+    if (target)
+        longjmp(*target, 1);
+    exit(1);
+}
+
+void warn(const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    print_message("warning", pattern, arguments);
+    va_end(arguments);
+}
+
+const char *attempt(void (*action)(void *argument), void *argument) {
+    jmp_buf here;
+    jmp_buf *outer = innermost_attempt;
+    if (setjmp(here)) {
+        innermost_attempt = outer;
+        return caught_message;
+    }
+    innermost_attempt = &here;
+    action(argument);
+    innermost_attempt = outer;
+    return NULL;
+}
+
+void progress(const char *activity) {
+    static double start;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double seconds = (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    if (start == 0)
+        start = seconds;
+    if (progress_shown)
+        fputs("\r\033[K", stderr);
+    progress_shown = activity && seconds - start > QUIET_SECONDS && isatty(STDERR_FILENO);
+    if (progress_shown)
+        fprintf(stderr, "encc: %s (%.0f s)", activity, seconds - start);
+}
+
+void internal_error(const char *file, int line, const char *condition) {
+    progress(NULL);
+    fprintf(stderr, "encc: internal error at %s:%d: expected %s. Please report this with the model.\n", file, line,
+            condition);
+    abort();
+}

@@ -1,0 +1,24 @@
+/* Errors, warnings and progress. An error ends the program in one call, so nothing passes errors along. */
+#ifndef ENCC_SUPPORT_DIAGNOSTICS_H
+#define ENCC_SUPPORT_DIAGNOSTICS_H
+
+#include "support/text.h"
+
+/* The file that later messages speak of, or NULL. */
+void diagnostics_set_file(const char *path);
+
+/* Prints "encc: FILE: error: MESSAGE" and exits with status 1, unless an attempt is under way. */
+_Noreturn void fail(const char *pattern, ...) PRINTF_LIKE(1);
+void warn(const char *pattern, ...) PRINTF_LIKE(1);
+
+/* Calls action(argument). Returns NULL, or the message of a fail inside it, which is then not printed. */
+const char *attempt(void (*action)(void *argument), void *argument);
+
+/* Says what the compiler is doing, on a terminal and only once it has run for a while. NULL clears the line. */
+void progress(const char *activity);
+
+/* For what only a fault in encc can make false. No attempt catches it. */
+#define REQUIRE(condition) ((condition) ? (void)0 : internal_error(__FILE_NAME__, __LINE__, #condition))
+_Noreturn void internal_error(const char *file, int line, const char *condition);
+
+#endif

@@ -1,0 +1,35 @@
+/* Growable arrays of any type. A zeroed list is empty. Copies of a list share its items. */
+#ifndef ENCC_SUPPORT_LIST_H
+#define ENCC_SUPPORT_LIST_H
+
+#include "support/arena.h"
+
+#define LIST(T)                                                                                                        \
+    struct {                                                                                                           \
+        T *items;                                                                                                      \
+        int count, capacity;                                                                                           \
+    }
+
+/* The item is evaluated first, so computing it may itself push to the list. */
+#define PUSH(list, ...)                                                                                                \
+    ({                                                                                                                 \
+        __typeof__(*(list).items) pushed_ = __VA_ARGS__;                                                               \
+        (list).items = list_make_room((list).items, (list).count, &(list).capacity, sizeof pushed_);                   \
+        (list).items[(list).count++] = pushed_;                                                                        \
+        (void)0;                                                                                                       \
+    })
+
+/* Declares `item` as a copy of each item in turn, those pushed meanwhile included. `break` and `continue` work. */
+#define FOR_EACH(item, list)                                                                                           \
+    for (int item##_index = 0, item##_broke = 0; !item##_broke && item##_index < (list).count; item##_index++)         \
+        for (__typeof__(*(list).items) item = (item##_broke = 1, (list).items[item##_index]); item##_broke;            \
+             item##_broke = 0)
+
+#define LAST(list) ((list).items[(list).count - 1])
+
+typedef LIST(int) Integers;
+typedef LIST(const char *) Strings;
+
+void *list_make_room(void *items, int count, int *capacity, size_t item_bytes);
+
+#endif

@@ -1,0 +1,65 @@
+#include "support/text.h"
+
+#include "support/arena.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void reserve(Text *text, size_t more) {
+    if (text->length + more < text->capacity)
+        return;
+    text->capacity = 2 * text->length + more + 1;
+    char *larger = allocate(text->capacity);
+    if (text->length)
+        memcpy(larger, text->bytes, text->length);
+    text->bytes = larger;
+}
+
+void text_append(Text *text, const void *bytes, size_t count) {
+    reserve(text, count);
+    if (count)
+        memcpy(text->bytes + text->length, bytes, count);
+    text->length += count;
+    text->bytes[text->length] = '\0';
+}
+
+static void print_list(Text *text, const char *pattern, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    size_t count = (size_t)vsnprintf(NULL, 0, pattern, again);
+    va_end(again);
+    reserve(text, count);
+    text->length += (size_t)vsnprintf(text->bytes + text->length, count + 1, pattern, arguments);
+}
+
+void text_print(Text *text, const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    print_list(text, pattern, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
+
+char *format_list(const char *pattern, va_list arguments) {
+    Text text = {0};
+    print_list(&text, pattern, arguments);
+    return text.bytes;
+}
+
+char *format(const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    char *string = format_list(pattern, arguments);
+    va_end(arguments);
+    return string;
+}
+
+bool same_string(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+bool starts_with(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+
+bool ends_with(const char *string, const char *suffix) {
+    size_t length = strlen(string), tail = strlen(suffix);
+    return length >= tail && same_string(string + length - tail, suffix);
+}

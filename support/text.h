@@ -1,0 +1,29 @@
+/* Building strings. */
+#ifndef ENCC_SUPPORT_TEXT_H
+#define ENCC_SUPPORT_TEXT_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+/* A growing run of bytes that always has a NUL after it. A zeroed one is empty. */
+typedef struct Text {
+    char *bytes;
+    size_t length, capacity;
+} Text;
+
+void text_append(Text *text, const void *bytes, size_t count);
+void text_print(Text *text, const char *pattern, ...) PRINTF_LIKE(2);
+const char *text_string(const Text *text);
+
+/* printf into a new string. */
+char *format(const char *pattern, ...) PRINTF_LIKE(1);
+char *format_list(const char *pattern, va_list arguments);
+
+bool same_string(const char *a, const char *b);
+bool starts_with(const char *string, const char *prefix);
+bool ends_with(const char *string, const char *suffix);
+
+#endif
