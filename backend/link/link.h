@@ -10,13 +10,14 @@
 typedef enum Architecture { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
 typedef enum OutputKind { OUTPUT_SHARED, OUTPUT_ARCHIVE, OUTPUT_OBJECT } OutputKind;
 
-/* The hidden symbol at the start of the weights, which are read-only and aligned to a page. */
+/* The hidden symbol at the start of the weights, which are read-only and aligned to a page.
+ * At least 64 readable bytes follow them. */
 #define WEIGHTS_SYMBOL "encc_weights"
 
 typedef struct Program {
     Architecture architecture;
     /* Position-independent ELF objects. Sections that the exports do not reach are dropped. Symbols that none of
-     * them defines come from libc, libm or libpthread. */
+     * them defines come from libc, libm or libpthread, and must be listed in system.c. */
     LIST(Bytes) objects;
     Strings exports; /* every other symbol becomes local, so that several programs fit in one executable */
     size_t weight_bytes;
@@ -24,9 +25,7 @@ typedef struct Program {
     void *context;
 } Program;
 
-/* Replaces `path` in one step, or fails and leaves it and its folder as they were.
- * `weights_written`, unless NULL, is called before the linker runs, so that the caller can free memory for it. */
-void link_program(const Program *program, OutputKind kind, const char *path, void (*weights_written)(void *context),
-                  void *context);
+/* Writes the whole file in order. The caller looks for errors of the stream. */
+void link_program(const Program *program, OutputKind kind, FILE *file);
 
 #endif

@@ -1,0 +1,29 @@
+/* Writing files so that a reader sees the old content or the new, and a failure or a kill leaves nothing behind. */
+#ifndef ENCC_SUPPORT_OUTPUT_H
+#define ENCC_SUPPORT_OUTPUT_H
+
+#include "support/files.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct Output {
+    FILE *file;            /* write here; errors are noticed by output_finish */
+    const char *path;      /* as the user gave it */
+    const char *target;    /* the file to replace; NULL when writing straight to a device or a pipe */
+    const char *temporary; /* NULL while the new file has no name */
+} Output;
+
+/* All of these fail with the path and the system's reason. */
+Output *output_begin(const char *path, bool executable);
+/* Reports a full disk without yet replacing anything, for files that belong together. */
+void output_flush(Output *output);
+void output_finish(Output *output);
+
+void file_write(const char *path, Bytes content);
+void file_write_text(const char *path, const char *text);
+
+/* Makes a folder and those above it, unless they exist. */
+void folder_make(const char *path);
+
+#endif

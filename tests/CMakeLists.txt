@@ -1,0 +1,23 @@
+# Each unit/NAME_test.c is a cmocka program, linked with the folders whose headers it includes.
+find_library(ENCC_CMOCKA cmocka)
+if(NOT ENCC_CMOCKA)
+  message(STATUS "cmocka is not installed, so the C tests are left out")
+  return()
+endif()
+
+add_custom_target(c_tests)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  file(STRINGS ${source} folders REGEX "^#include \"(frontend|passes|backend|driver)/")
+  list(TRANSFORM folders REPLACE "^#include \"([a-z]+)/.*" "encc_\\1")
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE ${folders} encc_ir ${ENCC_CMOCKA})
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_dependencies(c_tests ${name})
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/kernels/CMakeLists.txt)
+  add_subdirectory(kernels)
+endif()
