@@ -2,12 +2,17 @@
  *
  * A size is a polynomial over atoms, kept in a normal form and interned: equal forms are the same pointer, so `==`
  * compares sizes. The order of terms never depends on addresses or on the order in which they were made.
- * Truth values are the sizes 0 and 1. */
+ * Truth values are the sizes 0 and 1.
+ *
+ * Sizes are reasoned about as whole numbers, so a result is right wherever nothing on the way overflows 64 bits.
+ * Comparisons, min and max take any constant. To ask whether something is known, test a comparison with size_is: it
+ * knows more than a size's range does. */
 #ifndef ENCC_IR_SIZE_H
 #define ENCC_IR_SIZE_H
 
 #include "support/list.h"
 #include "support/map.h"
+#include "support/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -70,7 +75,8 @@ Size size_subtract(Size a, Size b);
 Size size_multiply(Size a, Size b);
 Size size_plus(Size a, int64_t number);
 Size size_times(Size a, int64_t number);
-Size size_divide(Size a, Size b); /* rounds down, and cancels what divides exactly */
+/* Rounds down, and cancels what divides exactly: (a * b) / b is a, even where b turns out to be 0. */
+Size size_divide(Size a, Size b);
 Size size_divide_up(Size a, Size b);
 Size size_modulo(Size a, Size b); /* with the sign of b */
 Size size_min(Size a, Size b);
@@ -109,7 +115,12 @@ int64_t size_evaluate(Size a, int64_t (*lookup)(const Symbol *symbol, void *cont
 /* A stand-in number for heuristics: every dimension is taken as 100, and running symbols at their upper bounds. */
 int64_t size_estimate(Size a);
 
-/* Such as "(time + 1) / 2". Names that are not identifiers are quoted. */
+/* Such as "(time + 1) / 2". Names that are not identifiers are quoted, and a very long text is cut short. */
 const char *size_text(Size a);
+/* The same in full. `names` maps the addresses of Symbols and Atoms to strings that are written in their place. */
+void size_append_text(Text *text, Size a, const Map *names);
+/* Appends a name as it is if it is an identifier, and else as a quoted string with escapes, in printable ASCII. */
+void append_name(Text *text, const char *name);
+void append_quoted(Text *text, const char *string);
 
 #endif
