@@ -1,0 +1,200 @@
+/* The walk over a model's nodes. Each node's operator finds its inputs by name in the scope, builds IR, and binds its
+ * outputs. Subgraphs and functions are walked in scopes of their own, so functions are always inlined. */
+#include "frontend/import.h"
+
+#include "support/diagnostics.h"
+
+Item tensor_item(Builder *b, Value *value, bool half) {
+    if (value->dtype == DTYPE_F16)
+        return (Item){ITEM_TENSOR, .half = true, .value = build_cast(b, value, DTYPE_F32)};
+    return (Item){ITEM_TENSOR, .half = half && value->dtype == DTYPE_F32, .value = value};
+}
+
+void scope_bind(Scope *scope, const char *name, Item item) {
+    if (*name)
+        map_put_string(&scope->items, name, duplicate(&item, sizeof item));
+}
+
+static Value *find_initializer(const Scope *scope, const char *name) {
+    Importer *importer = scope->importer;
+    const Onnx__TensorProto *dense = map_get_string(&scope->body->initializers, name);
+    const Onnx__SparseTensorProto *sparse = map_get_string(&scope->body->sparse_initializers, name);
+    if (!dense && !sparse)
+        return NULL;
+    importer->refused = true; /* should the weights be damaged or missing */
+    const Tensor *tensor =
+        dense ? model_tensor(importer->model, dense, name) : model_sparse_tensor(importer->model, sparse, name);
+    importer->refused = false;
+    return literal_tensor(tensor);
+}
+
+Item scope_find(Scope *scope, const char *name) {
+    Importer *importer = scope->importer;
+    if (!*name)
+        return (Item){ITEM_ABSENT};
+    for (; scope; scope = scope->outer) {
+        const Item *bound = map_get_string(&scope->items, name);
+        if (bound)
+            return *bound;
+        Value *constant = find_initializer(scope, name);
+        if (!constant)
+            continue;
+        Item item = tensor_item(&importer->builder, constant, false);
+        if (value_is_literal(item.value)) /* else it belongs to the current region alone */
+            scope_bind(scope, name, item);
+        return item;
+    }
+    importer->refused = true;
+    build_fail(&importer->builder, "'%s' is not an input, an initializer or a node's output", printable(name));
+}
+
+const char *import_attempt(Importer *importer, void (*action)(void *argument), void *argument) {
+    Importer before = *importer;
+    const char *failure = attempt(action, argument);
+    if (failure && importer->refused)
+        fail("%s", failure);
+    if (failure) {
+        importer->builder.region = before.builder.region;
+        importer->builder.origin = before.builder.origin;
+        importer->assumptions = before.assumptions;
+        importer->depth = before.depth;
+        importer->fork_depth = before.fork_depth;
+    }
+    return failure;
+}
+
+void refuse(Call *call, const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    const char *message = format_list(pattern, arguments);
+    va_end(arguments);
+    importer_of(call)->refused = true;
+    build_fail(call->b, "%s", message);
+}
+
+static Items import_body(Call *call, Scope scope, Items arguments) {
+    Importer *importer = scope.importer;
+    if (++importer->depth > MAX_NESTING)
+        refuse(call, "the model nests too deeply: the limit is %d levels of subgraph and function call", MAX_NESTING);
+    FOR_EACH(name, scope.body->inputs)
+        scope_bind(&scope, name, name_index < arguments.count ? arguments.items[name_index] : (Item){ITEM_ABSENT});
+    Items results = import_from(&scope, 0);
+    importer->depth--;
+    call->b->origin = call->details->origin;
+    return results;
+}
+
+Items import_subgraph(Call *call, Subgraph subgraph, Items arguments) {
+    if (arguments.count != subgraph.body->inputs.count)
+        refuse(call, "expected a subgraph with %d inputs, got %d", arguments.count, subgraph.body->inputs.count);
+    return import_body(call, (Scope){importer_of(call), subgraph.body, subgraph.outer, subgraph.outer->caller},
+                       arguments);
+}
+
+static void import_function_call(Call *call) {
+    const Body *function = call->details->function;
+    if (call->input_count > function->inputs.count)
+        refuse(call, "expected at most %d inputs, got %d", function->inputs.count, call->input_count);
+    Items arguments = {0};
+    for (int i = 0; i < call->input_count; i++)
+        PUSH(arguments, input_item(call, i));
+    set_output_items(call, import_body(call, (Scope){importer_of(call), function, .caller = call}, arguments));
+}
+
+/* 0 if the list does not have the domain. */
+static int version_among(Onnx__OperatorSetIdProto **opsets, size_t count, const char *domain) {
+    for (size_t i = 0; i < count; i++)
+        if (same_string(domain_name(opsets[i]->domain), domain_name(domain)))
+            return opsets[i]->version > 0 && opsets[i]->version < INT32_MAX ? (int)opsets[i]->version : 0;
+    return 0;
+}
+
+static int opset_of(const Scope *scope, const char *domain) {
+    const Onnx__FunctionProto *function = scope->caller ? scope->caller->details->function->function : NULL;
+    const Onnx__ModelProto *model = scope->importer->model->proto;
+    int version = function ? version_among(function->opset_import, function->n_opset_import, domain) : 0;
+    return version ? version : version_among(model->opset_import, model->n_opset_import, domain);
+}
+
+/* The names are copies, since the IR outlives the model. */
+static const Origin *origin_of(const Scope *scope, const Onnx__NodeProto *node) {
+    Origin *origin = NEW(Origin);
+    origin->name = scope->caller ? format("%s/%s", scope->caller->details->origin->name, node_name(node))
+                                 : format("%s", node_name(node));
+    origin->kind = format("%s", or_empty(node->op_type));
+    return origin;
+}
+
+static bool first_float_is_half(Call *call) {
+    for (int i = 0; i < call->input_count; i++) {
+        Item item = input_item(call, i);
+        if (item.kind == ITEM_TENSOR && item.value->dtype == DTYPE_F32)
+            return item.half;
+    }
+    return false;
+}
+
+static void import_node(Scope *scope, int position) {
+    static const Operator FUNCTION_CALL = {"", import_function_call};
+    Importer *importer = scope->importer;
+    const Onnx__NodeProto *node = scope->body->nodes.items[position];
+    CallDetails details = {scope, node, position, called_function(importer->model, node), origin_of(scope, node)};
+    const Operator *row = details.function ? &FUNCTION_CALL : find_operator(operator_name(node));
+    Call call = {.b = &importer->builder,
+                 .name = row ? row->name : NULL,
+                 .opset = opset_of(scope, node->domain),
+                 .variant = row ? row->variant : 0,
+                 .input_count = (int)node->n_input,
+                 .output_count = (int)node->n_output,
+                 .details = &details};
+    call.b->origin = details.origin;
+    if (!row)
+        refuse(&call, "the operator is not supported");
+    if (call.opset == 0 && !*domain_name(node->domain))
+        refuse(&call, "the model does not say which version of the standard opset it uses");
+    details.half = first_float_is_half(&call);
+    row->import(&call);
+}
+
+Items import_from(Scope *scope, int position) {
+    scope->finished = false;
+    for (; position < scope->body->nodes.count; position++) {
+        import_node(scope, position);
+        if (scope->finished)
+            return scope->results;
+    }
+    Items results = {0};
+    scope->importer->builder.origin = NULL;
+    FOR_EACH(name, scope->body->outputs)
+        PUSH(results, scope_find(scope, name));
+    return results;
+}
+
+static void require_outputs_exist(const Model *model, const Body *body) {
+    const Onnx__GraphProto *graph = model->proto->graph;
+    if (body->outputs.count == 0)
+        fail("the model has no outputs");
+    FOR_EACH(missing, body->captures)
+        FOR_EACH(name, body->outputs) {
+            if (!same_string(name, missing))
+                continue;
+            Text declared = {0};
+            for (size_t i = 0; i < graph->n_output; i++)
+                text_print(&declared, "%s'%s'", i ? ", " : "", printable(graph->output[i]->name));
+            fail("nothing in the model computes the output '%s'. It declares %s", printable(name),
+                 text_string(&declared));
+        }
+}
+
+Graph *model_import(Model *model, const ImportOptions *options) {
+    const Body *body = main_body(model, options->outputs);
+    require_outputs_exist(model, body);
+    require_supported(model, body);
+    Graph *graph = graph_new();
+    Importer importer = {model, options, builder_for(graph)};
+    Scope scope = {&importer, body};
+    import_inputs(&scope);
+    import_outputs(&scope, import_from(&scope, 0));
+    graph_prune(graph);
+    return graph;
+}

@@ -1,0 +1,103 @@
+/* The importer's insides, for the operators that have subgraphs or take sequences. Others need only operator.h. */
+#ifndef ENCC_FRONTEND_IMPORT_H
+#define ENCC_FRONTEND_IMPORT_H
+
+#include "frontend/model.h"
+
+typedef enum ItemKind {
+    ITEM_ABSENT, /* an input that is left out */
+    ITEM_TENSOR,
+    ITEM_SEQUENCE,
+    ITEM_NOTHING, /* an optional without an element. One that has an element is that element */
+} ItemKind;
+
+/* What an ONNX name stands for. Only tensors reach the IR. */
+typedef struct Item {
+    ItemKind kind;
+    bool half;    /* its f32 values stand for float16 */
+    DType dtype;  /* of a sequence's elements */
+    Value *value; /* a tensor; or a sequence's first elements, stacked along axis 0, or NULL */
+    Values list;  /* a sequence's further elements */
+    bool *read;   /* of a sequence that a Loop carries: set by whatever does more than append to it */
+} Item;
+
+typedef LIST(Item) Items;
+
+/* What is taken as true of the sizes, within a branch. */
+typedef struct Assumption {
+    Size condition;
+    const struct Assumption *earlier;
+} Assumption;
+
+typedef struct Importer {
+    Model *model;
+    const ImportOptions *options;
+    Builder builder;
+    const Assumption *assumptions;
+    Size wanted_fork; /* a failure would not arise if this condition were decided further out */
+    bool refused;     /* the failure under way is final: no branch may turn it into a check */
+    int depth, forks, fork_depth;
+    Map notes; /* NodeProto to what an earlier import of it learnt */
+} Importer;
+
+/* One import of a body. */
+typedef struct Scope {
+    Importer *importer;
+    const Body *body;
+    struct Scope *outer; /* the graph around a subgraph, else NULL */
+    Call *caller;        /* of the function that it is or lies in, else NULL */
+    Map items;           /* by name */
+    Items results;
+    bool finished; /* the results are there: a fork has imported the remaining nodes */
+} Scope;
+
+typedef struct CallDetails {
+    Scope *scope;
+    const Onnx__NodeProto *node;
+    int position;         /* among the body's nodes */
+    const Body *function; /* the one that it calls, or NULL */
+    const Origin *origin;
+    bool half; /* whether its f32 outputs stand for float16 */
+} CallDetails;
+
+static inline Importer *importer_of(const Call *call) { return call->details->scope->importer; }
+
+/* import.c */
+
+Item tensor_item(Builder *b, Value *value, bool half); /* widens f16 */
+Item scope_find(Scope *scope, const char *name);       /* ITEM_ABSENT for the empty name */
+void scope_bind(Scope *scope, const char *name, Item item);
+/* Imports the body's nodes from this one on, and returns its outputs. */
+Items import_from(Scope *scope, int position);
+
+typedef struct Subgraph {
+    const Body *body;
+    Scope *outer;
+} Subgraph;
+
+/* Imports into the builder's current region. */
+Items import_subgraph(Call *call, Subgraph subgraph, Items arguments);
+
+/* Like attempt, but puts the importer back where it was after a failure, and passes a refusal on. */
+const char *import_attempt(Importer *importer, void (*action)(void *argument), void *argument);
+/* Fails for a reason that is no property of one branch, such as a limit. */
+_Noreturn void refuse(Call *call, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* call.c */
+
+Item input_item(Call *call, int index);
+void set_output_item(Call *call, int index, Item item);
+void set_output_items(Call *call, Items items);
+/* `what` names the item in the error. */
+Value *tensor_of(Call *call, Item item, const char *what);
+
+/* attributes.c */
+
+Subgraph subgraph_attribute(Call *call, const char *name);
+
+/* ports.c */
+
+void import_inputs(Scope *scope);
+void import_outputs(Scope *scope, Items results);
+
+#endif

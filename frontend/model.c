@@ -1,0 +1,74 @@
+/* Reading a model, and saying what a file is when it is not one. */
+#include "frontend/model.h"
+
+#include "support/diagnostics.h"
+
+#include <string.h>
+
+#define PREFIX(text) text, sizeof(text) - 1
+
+static const struct {
+    const char *prefix;
+    size_t length;
+    const char *explanation;
+} OTHER_FORMATS[] = {
+    {PREFIX("version https://git-lfs"), "a Git LFS pointer, not the model itself. Fetch it with 'git lfs pull'"},
+    {PREFIX("PK\3\4"), "a ZIP archive such as a PyTorch checkpoint, not an ONNX model. "
+                       "Export the model with torch.onnx.export"},
+    {PREFIX("\x80\2"), "a Python pickle such as a PyTorch checkpoint, not an ONNX model. "
+                       "Export the model with torch.onnx.export"},
+    {PREFIX("\x80\4"), "a Python pickle such as a PyTorch checkpoint, not an ONNX model. "
+                       "Export the model with torch.onnx.export"},
+    {PREFIX("\x89HDF"), "an HDF5 file such as a Keras model, not an ONNX model. Convert it with tf2onnx"},
+    {PREFIX("\x1f\x8b"), "a gzip archive, not an ONNX model. Unpack it first"},
+    {PREFIX("\177ELF"), "a compiled library or program, not an ONNX model"},
+    {PREFIX("<!DOCTYPE"), "a web page, not an ONNX model. Download the raw file"},
+    {PREFIX("<!doctype"), "a web page, not an ONNX model. Download the raw file"},
+    {PREFIX("<html"), "a web page, not an ONNX model. Download the raw file"},
+};
+
+static void refuse_other_formats(Bytes bytes) {
+    if (bytes.size == 0)
+        fail("the file is empty");
+    for (int i = 0; i < COUNT_OF(OTHER_FORMATS); i++)
+        if (bytes.size >= OTHER_FORMATS[i].length &&
+            memcmp(bytes.data, OTHER_FORMATS[i].prefix, OTHER_FORMATS[i].length) == 0)
+            fail("this is %s", OTHER_FORMATS[i].explanation);
+}
+
+static Model *unpack(Bytes bytes, const char *path, bool mapped) {
+    refuse_other_formats(bytes);
+    Model *model = NEW(Model);
+    model->path = path;
+    model->source = mapped ? bytes : (Bytes){0};
+    model->proto = message_unpack(model, &onnx__model_proto__descriptor, bytes);
+    file_unmap(model->source);
+    model->source = (Bytes){0};
+    if (!model->proto->graph)
+        fail("the file has no graph: it is truncated, or is not an ONNX model");
+    if (model->proto->n_opset_import == 0)
+        fail("the file names no opset: it is truncated, or older than the opsets that encc reads");
+    index_functions(model);
+    return model;
+}
+
+Model *model_read(const char *path) { return unpack(file_map(path), path, true); }
+
+Model *model_parse(Bytes bytes, const char *path) { return unpack(bytes, path, false); }
+
+void model_release(Model *model) {
+    arena_release(&model->weights);
+    FOR_EACH(mapping, model->mappings)
+        file_unmap(mapping);
+    *model = (Model){0};
+}
+
+const char *printable(const char *name) {
+    Text text = {0};
+    for (const char *at = or_empty(name); *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7f)
+            text_print(&text, "\\x%02x", *at);
+        else
+            text_append(&text, at, 1);
+    return text_string(&text);
+}
