@@ -1,0 +1,248 @@
+/* Elementwise arithmetic, comparisons and logic. Most are one primitive, which the table's variant names. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+
+#include <math.h>
+
+static void unary(Call *call, TypeClass types) {
+    set_output(call, 0, build_unary(call->b, (Op)call->variant, typed_input(call, 0, types)));
+}
+
+static void import_float_unary(Call *call) { unary(call, TYPES_FLOAT); }
+static void import_number_unary(Call *call) { unary(call, TYPES_NUMBER); }
+static void import_integer_unary(Call *call) { unary(call, TYPES_INTEGER); }
+static void import_bool_unary(Call *call) { unary(call, TYPES_BOOL); }
+
+/* Before opset 7, an attribute could line the second operand up with any axis of the first. */
+static Value *aligned(Call *call, const Value *x, Value *y) {
+    if (call->opset >= 7 || !integer_attribute(call, "broadcast", 0) || !has_attribute(call, "axis"))
+        return y;
+    int rank = x->shape.rank - axis_attribute(call, "axis", 0, x->shape.rank);
+    if (y->shape.rank > rank)
+        build_fail(call->b, "the shape %s does not fit into %s at the given axis", shape_text(y->shape),
+                   shape_text(x->shape));
+    while (y->shape.rank < rank)
+        y = build_unsqueeze(call->b, y, y->shape.rank);
+    return y;
+}
+
+static Value *second_operand(Call *call, const Value *x) { return aligned(call, x, input_like(call, 1, x)); }
+
+static void binary(Call *call, TypeClass types) {
+    Value *x = typed_input(call, 0, types);
+    set_output(call, 0, build_binary(call->b, (Op)call->variant, x, second_operand(call, x)));
+}
+
+static void import_number_binary(Call *call) { binary(call, TYPES_NUMBER); }
+static void import_integer_binary(Call *call) { binary(call, TYPES_INTEGER); }
+static void import_bool_binary(Call *call) { binary(call, TYPES_BOOL); }
+static void import_equal(Call *call) { binary(call, TYPES_ANY); }
+
+static void import_greater(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    set_output(call, 0, build_binary(call->b, (Op)call->variant, second_operand(call, x), x));
+}
+
+static Value *checked_divisor(Builder *b, Value *y) {
+    static const char MESSAGE[] = "integer division by zero";
+    if (dtype_is_float(y->dtype))
+        return y;
+    const Size *sizes = value_sizes(y);
+    if (sizes) {
+        for (int64_t i = 0; i < shape_count(y->shape)->constant; i++)
+            build_check(b, size_not(size_equal(sizes[i], size_of(0))), STATUS_VALUE, MESSAGE, (Sizes){0});
+        return y;
+    }
+    Value *nonzero = build_cast(b, y, DTYPE_BOOL);
+    return value_is_all(nonzero, 1) ? y : build_expect(b, y, nonzero, STATUS_VALUE, MESSAGE, NULL, NULL);
+}
+
+static void import_div(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    set_output(call, 0, build_binary(call->b, OP_DIV, x, checked_divisor(call->b, second_operand(call, x))));
+}
+
+static bool is_never_negative(const Value *x) {
+    Size lowest, highest;
+    return dtype_is_integer(x->dtype) &&
+           (!dtype_is_signed(x->dtype) || (integer_bounds(x, &lowest, &highest) && lowest->lowest >= 0));
+}
+
+static void import_mod(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_NUMBER), *y = checked_divisor(b, input_like(call, 1, x));
+    Value *rest = build_binary(b, OP_REM, x, y);
+    if (!integer_attribute(call, "fmod", 0) && !(is_never_negative(x) && is_never_negative(y))) {
+        /* The result takes the divisor's sign. */
+        Value *opposite = build_with_number(b, OP_LESS, rest, 0);
+        if (!is_never_negative(y))
+            opposite = build_select(b, build_with_number(b, OP_LESS, y, 0),
+                                    build_binary(b, OP_LESS, literal_integer(x->dtype, 0), rest), opposite);
+        rest = build_select(b, opposite, build_binary(b, OP_ADD, rest, y), rest);
+    }
+    set_output(call, 0, rest);
+}
+
+static Value *power_by_squaring(Builder *b, Value *x, int exponent) {
+    if (exponent == 1)
+        return x;
+    Value *half = power_by_squaring(b, x, exponent / 2), *square = build_binary(b, OP_MUL, half, half);
+    return exponent % 2 ? build_binary(b, OP_MUL, square, x) : square;
+}
+
+static Value *reciprocal(Builder *b, Value *x) { return build_binary(b, OP_DIV, literal_real(x->dtype, 1), x); }
+
+static Value *general_power(Builder *b, Value *x, Value *exponent) {
+    DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_F64;
+    return build_cast(b, build_binary(b, OP_POW, build_cast(b, x, dtype), build_cast(b, exponent, dtype)), x->dtype);
+}
+
+Value *expand_power(Builder *b, Value *x, double exponent) {
+    /* Each product of floats rounds, so only a few may stand in for one power. */
+    bool real = dtype_is_float(x->dtype);
+    if (exponent == floor(exponent) && exponent >= 1 && exponent <= (real ? 4 : 64))
+        return power_by_squaring(b, x, (int)exponent);
+    if (real && exponent == 0.5)
+        return build_unary(b, OP_SQRT, x);
+    if (real && (exponent == -0.5 || exponent == -1))
+        return reciprocal(b, expand_power(b, x, -exponent));
+    return general_power(b, x, literal_real(DTYPE_F64, exponent));
+}
+
+static void import_pow(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_NUMBER), *y = aligned(call, x, typed_input(call, 1, TYPES_NUMBER));
+    const Tensor *exponent = value_constant(y);
+    if (exponent && tensor_count(exponent) == 1 && y->shape.rank <= x->shape.rank)
+        set_output(call, 0, expand_power(call->b, x, tensor_real(exponent, 0)));
+    else
+        set_output(call, 0, general_power(call->b, x, y));
+}
+
+static void import_bit_shift(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_INTEGER);
+    if (dtype_is_signed(x->dtype))
+        build_fail(call->b, "input 0: expected an unsigned type, got %s", dtype_long_name(x->dtype));
+    if (!has_attribute(call, "direction"))
+        build_fail(call->b, "the attribute 'direction' is missing");
+    bool right = choice_attribute(call, "direction", (const char *const[]){"LEFT", "RIGHT", NULL});
+    set_output(call, 0, build_binary(call->b, right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, x, input_like(call, 1, x)));
+}
+
+static Value *folded_inputs(Call *call, Op op) {
+    Value *result = typed_input(call, 0, TYPES_NUMBER);
+    for (int i = 1; i < call->input_count; i++)
+        result = build_binary(call->b, op, result, input_like(call, i, result));
+    return result;
+}
+
+static void import_variadic(Call *call) { set_output(call, 0, folded_inputs(call, (Op)call->variant)); }
+
+static void import_mean(Call *call) {
+    set_output(call, 0, build_with_number(call->b, OP_DIV, folded_inputs(call, OP_ADD), call->input_count));
+}
+
+static Value *clipped(Call *call, Op op, Value *x, int index, const char *name) {
+    if (has_attribute(call, name))
+        return build_with_number(call->b, op, x, real_attribute(call, name, 0));
+    if (optional_input(call, index))
+        return build_binary(call->b, op, x, as_scalar(call, input_like(call, index, x), name));
+    return x;
+}
+
+static void import_clip(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    set_output(call, 0, clipped(call, OP_MIN, clipped(call, OP_MAX, x, 1, "min"), 2, "max"));
+}
+
+static void import_where(Call *call) {
+    Value *condition = typed_input(call, 0, TYPES_BOOL), *yes = input(call, 1);
+    set_output(call, 0, build_select(call->b, condition, yes, input_like(call, 2, yes)));
+}
+
+static void import_reciprocal(Call *call) {
+    set_output(call, 0, reciprocal(call->b, typed_input(call, 0, TYPES_FLOAT)));
+}
+
+static void import_relu(Call *call) {
+    set_output(call, 0, build_with_number(call->b, OP_MAX, typed_input(call, 0, TYPES_NUMBER), 0));
+}
+
+static void import_sign(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    Value *positive = build_binary(b, OP_LESS, literal_integer(x->dtype, 0), x);
+    Value *others = build_select(b, build_with_number(b, OP_LESS, x, 0), literal_integer(x->dtype, -1), x);
+    set_output(call, 0, build_select(b, positive, literal_integer(x->dtype, 1), others));
+}
+
+static void import_is_nan(Call *call) { set_output(call, 0, is_nan(call->b, typed_input(call, 0, TYPES_FLOAT))); }
+
+static void import_is_inf(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_FLOAT);
+    bool positive = integer_attribute(call, "detect_positive", 1);
+    bool negative = integer_attribute(call, "detect_negative", 1);
+    if (positive && negative)
+        x = build_unary(b, OP_ABS, x);
+    if (positive || negative)
+        set_output(call, 0, build_with_number(b, OP_EQUAL, x, positive ? INFINITY : -INFINITY));
+    else
+        set_output(call, 0, build_fill(b, DTYPE_BOOL, x->shape, 0));
+}
+
+const Operator ARITHMETIC_OPERATORS[] = {
+    {"Abs", import_number_unary, OP_ABS},
+    {"Acos", import_float_unary, OP_ACOS},
+    {"Acosh", import_float_unary, OP_ACOSH},
+    {"Add", import_number_binary, OP_ADD},
+    {"And", import_bool_binary, OP_AND},
+    {"Asin", import_float_unary, OP_ASIN},
+    {"Asinh", import_float_unary, OP_ASINH},
+    {"Atan", import_float_unary, OP_ATAN},
+    {"Atanh", import_float_unary, OP_ATANH},
+    {"BitShift", import_bit_shift},
+    {"BitwiseAnd", import_integer_binary, OP_AND},
+    {"BitwiseNot", import_integer_unary, OP_NOT},
+    {"BitwiseOr", import_integer_binary, OP_OR},
+    {"BitwiseXor", import_integer_binary, OP_XOR},
+    {"Ceil", import_float_unary, OP_CEIL},
+    {"Clip", import_clip},
+    {"Cos", import_float_unary, OP_COS},
+    {"Cosh", import_float_unary, OP_COSH},
+    {"Div", import_div},
+    {"Equal", import_equal, OP_EQUAL},
+    {"Erf", import_float_unary, OP_ERF},
+    {"Exp", import_float_unary, OP_EXP},
+    {"Floor", import_float_unary, OP_FLOOR},
+    {"Greater", import_greater, OP_LESS},
+    {"GreaterOrEqual", import_greater, OP_LESS_EQUAL},
+    {"IsInf", import_is_inf},
+    {"IsNaN", import_is_nan},
+    {"Less", import_number_binary, OP_LESS},
+    {"LessOrEqual", import_number_binary, OP_LESS_EQUAL},
+    {"Log", import_float_unary, OP_LOG},
+    {"Max", import_variadic, OP_MAX},
+    {"Mean", import_mean},
+    {"Min", import_variadic, OP_MIN},
+    {"Mod", import_mod},
+    {"Mul", import_number_binary, OP_MUL},
+    {"Neg", import_number_unary, OP_NEG},
+    {"Not", import_bool_unary, OP_NOT},
+    {"Or", import_bool_binary, OP_OR},
+    {"Pow", import_pow},
+    {"Reciprocal", import_reciprocal},
+    {"Relu", import_relu},
+    {"Round", import_float_unary, OP_ROUND},
+    {"Sigmoid", import_float_unary, OP_SIGMOID},
+    {"Sign", import_sign},
+    {"Sin", import_float_unary, OP_SIN},
+    {"Sinh", import_float_unary, OP_SINH},
+    {"Sqrt", import_float_unary, OP_SQRT},
+    {"Sub", import_number_binary, OP_SUB},
+    {"Sum", import_variadic, OP_ADD},
+    {"Tan", import_float_unary, OP_TAN},
+    {"Tanh", import_float_unary, OP_TANH},
+    {"Where", import_where},
+    {"Xor", import_bool_binary, OP_XOR},
+    {0},
+};

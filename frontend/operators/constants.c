@@ -1,0 +1,156 @@
+/* Operators that make tensors from attributes and sizes, or that change only an element type. */
+#include "frontend/operators/operands.h"
+
+static Value *real_vector(Reals reals) {
+    Tensor *tensor = tensor_new(DTYPE_F32, 1, (int64_t[]){reals.count});
+    for (int i = 0; i < reals.count; i++)
+        tensor_set_real(tensor, i, reals.items[i]);
+    return literal_tensor(tensor);
+}
+
+static Value *constant_value(Call *call) {
+    if (has_attribute(call, "value"))
+        return literal_tensor(tensor_attribute(call, "value"));
+    if (has_attribute(call, "sparse_value"))
+        return literal_tensor(tensor_attribute(call, "sparse_value"));
+    if (has_attribute(call, "value_float"))
+        return literal_real(DTYPE_F32, real_attribute(call, "value_float", 0));
+    if (has_attribute(call, "value_floats"))
+        return real_vector(reals_attribute(call, "value_floats"));
+    if (has_attribute(call, "value_int"))
+        return literal_integer(DTYPE_I64, required_integer(call, "value_int"));
+    if (!has_attribute(call, "value_ints"))
+        build_fail(call->b, "expected an attribute with a numeric value; strings are not supported");
+    Numbers numbers = integers_attribute(call, "value_ints");
+    return literal_integers(numbers.count, numbers.items);
+}
+
+static void import_constant(Call *call) {
+    Value *value = constant_value(call);
+    set_output_as(call, 0, value, value->dtype);
+}
+
+static void import_constant_of_shape(Call *call) {
+    const Tensor *given = tensor_attribute(call, "value");
+    Value *fill = given ? as_scalar(call, literal_tensor(given), "the value") : literal_real(DTYPE_F32, 0);
+    Shape shape = checked_shape(call, input_sizes(call, 0), "a size of the shape");
+    set_output_as(call, 0, build_broadcast(call->b, fill, shape), fill->dtype);
+}
+
+static void import_identity(Call *call) { set_output(call, 0, input(call, 0)); }
+
+static void import_dropout(Call *call) {
+    static const char MESSAGE[] = "training mode is not supported; export the model for inference";
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_FLOAT);
+    if (optional_input(call, 2)) {
+        Value *drops = as_scalar(call, typed_input(call, 2, TYPES_BOOL), "training_mode");
+        if (optional_input(call, 1) && !value_is_all(drops, 0))
+            drops = build_binary(b, OP_AND, drops, build_cast(b, as_scalar(call, input(call, 1), "ratio"), DTYPE_BOOL));
+        if (value_is_all(drops, 1))
+            build_fail(b, MESSAGE);
+        if (!value_is_all(drops, 0))
+            x = build_expect(b, x, build_unary(b, OP_NOT, drops), STATUS_VALUE, MESSAGE, NULL, NULL);
+    }
+    set_output(call, 0, x);
+    if (wants_output(call, 1))
+        set_output(call, 1, build_fill(b, call->opset < 10 ? x->dtype : DTYPE_BOOL, x->shape, 1));
+}
+
+static DType target_dtype(Call *call) {
+    DType dtype = dtype_attribute(call, "to", DTYPE_NONE);
+    if (dtype == DTYPE_NONE)
+        build_fail(call->b, "the attribute 'to' is missing");
+    return dtype;
+}
+
+static void import_cast(Call *call) { set_output_as(call, 0, input(call, 0), target_dtype(call)); }
+
+static void import_cast_like(Call *call) {
+    input(call, 1);
+    set_output_as(call, 0, input(call, 0), declared_dtype(call, 1));
+}
+
+static void import_bit_cast(Call *call) {
+    Value *x = input(call, 0);
+    DType from = declared_dtype(call, 0), to = target_dtype(call);
+    if (dtype_bytes(from) != dtype_bytes(to))
+        build_fail(call->b, "expected types of one width, got %s and %s", dtype_long_name(from), dtype_long_name(to));
+    set_output_as(call, 0, build_bitcast(call->b, build_cast(call->b, x, from), to), to);
+}
+
+static int clamped_axis(int64_t axis, int rank) {
+    axis += axis < 0 ? rank : 0;
+    return axis < 0 ? 0 : axis > rank ? rank : (int)axis;
+}
+
+static void import_shape(Call *call) {
+    const Shape *shape = &input(call, 0)->shape;
+    int start = clamped_axis(integer_attribute(call, "start", 0), shape->rank);
+    int end = clamped_axis(integer_attribute(call, "end", shape->rank), shape->rank);
+    set_output(call, 0, literal_sizes(DTYPE_I64, SHAPE(size_of(end > start ? end - start : 0)), shape->dims + start));
+}
+
+static void import_size(Call *call) { set_output(call, 0, literal_size(shape_count(input(call, 0)->shape))); }
+
+static Size measured(Call *call, Value *scalar) {
+    return sizes_of_value(call, build_cast(call->b, scalar, DTYPE_I64), "the length of the range").items[0];
+}
+
+/* The element of a scalar if it is a size, of a magnitude that sums of sizes cannot overflow with. */
+static Size moderate_size(const Value *scalar) {
+    const Size *size = value_sizes(scalar);
+    return size && (*size)->constant >= -SIZE_LIMIT && (*size)->constant <= SIZE_LIMIT ? *size : NULL;
+}
+
+/* Stays in sizes where it can, so that the length is provably equal to others made from the same limit. */
+static Size range_length(Call *call, Value *start, Value *limit, Value *delta) {
+    Builder *b = call->b;
+    build_check(b, measured(call, build_cast(b, delta, DTYPE_BOOL)), STATUS_VALUE, "delta must not be 0", (Sizes){0});
+    Size first = moderate_size(start), end = moderate_size(limit), step = moderate_size(delta);
+    if (first && !end && step && size_is(step, 1) && dtype_is_integer(limit->dtype))
+        end = measured(call, limit);
+    if (first && end && step) {
+        Size sign = size_select(size_less(step, size_of(0)), size_of(-1), size_of(1));
+        return size_divide_up(size_multiply(size_subtract(end, first), sign), size_multiply(step, sign));
+    }
+    DType wide = dtype_is_integer(start->dtype) ? DTYPE_I64 : start->dtype;
+    Value *span = build_binary(b, OP_SUB, build_cast(b, limit, wide), build_cast(b, start, wide));
+    Value *steps = build_binary(b, OP_DIV, build_cast(b, span, DTYPE_F64), build_cast(b, delta, DTYPE_F64));
+    return measured(call, build_unary(b, OP_CEIL, steps));
+}
+
+static void import_range(Call *call) {
+    Builder *b = call->b;
+    Value *start = as_scalar(call, typed_input(call, 0, TYPES_NUMBER), "start");
+    Value *limit = as_scalar(call, input_like(call, 1, start), "limit");
+    Value *delta = as_scalar(call, input_like(call, 2, start), "delta");
+    Size length = checked_size(call, size_max(range_length(call, start, limit, delta), size_of(0)), "the length");
+    Value *range = build_cast(b, build_iota(b, length), start->dtype);
+    if (!value_is_all(delta, 1))
+        range = build_binary(b, OP_MUL, range, delta);
+    set_output(call, 0, value_is_all(start, 0) ? range : build_binary(b, OP_ADD, range, start));
+}
+
+static void import_eye_like(Call *call) {
+    Builder *b = call->b;
+    Shape shape = ranked_input(call, 0, 2)->shape;
+    Value *diagonal = build_binary(b, OP_SUB, positions_along(b, shape, 1), positions_along(b, shape, 0));
+    Value *eye = build_binary(b, OP_EQUAL, diagonal, literal_integer(DTYPE_I64, integer_attribute(call, "k", 0)));
+    set_output_as(call, 0, eye, dtype_attribute(call, "dtype", declared_dtype(call, 0)));
+}
+
+const Operator CONSTANT_OPERATORS[] = {
+    {"BitCast", import_bit_cast},
+    {"Cast", import_cast},
+    {"CastLike", import_cast_like},
+    {"Constant", import_constant, 0, "Not strings"},
+    {"ConstantOfShape", import_constant_of_shape},
+    {"Dropout", import_dropout, 0, "Not in training mode"},
+    {"EyeLike", import_eye_like},
+    {"Identity", import_identity},
+    {"Range", import_range},
+    {"Shape", import_shape},
+    {"Size", import_size},
+    {0},
+};

@@ -1,0 +1,219 @@
+/* Convolutions, with channels last: a view of windows times the weights as one matrix.
+ *
+ * A transposed convolution runs by phases. Output q * stride + p takes the taps p, p + stride... from the inputs q,
+ * q - 1..., so each phase p is an ordinary convolution of stride 1. The phases become channels of one convolution,
+ * and a reshape interleaves them. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+#include "frontend/operators/windows.h"
+
+static Value *split_axis(Builder *b, Value *x, int axis, Size outer, Size inner) {
+    return build_reshape(b, x, shape_insert(shape_with(x->shape, axis, inner), axis, outer));
+}
+
+static Value *merge_axes(Builder *b, Value *x, int axis) {
+    Size merged = size_multiply(x->shape.dims[axis], x->shape.dims[axis + 1]);
+    return build_reshape(b, x, shape_with(shape_remove(x->shape, axis), axis, merged));
+}
+
+static bool is_pointwise(const Windows *windows) {
+    for (int i = 0; i < windows->rank; i++)
+        if (!size_is(windows->axes[i].taps, 1) || !size_is(windows->axes[i].stride, 1))
+            return false;
+    return !windows_are_padded(windows);
+}
+
+/* Each output channel reads one input channel. */
+static Value *depthwise(Builder *b, Value *x, Value *weights, const Windows *windows, Size multiplier) {
+    int last = x->shape.rank - 1;
+    if (!size_is(multiplier, 1))
+        x = merge_axes(b, build_broadcast(b, build_unsqueeze(b, x, last + 1), shape_append(x->shape, multiplier)),
+                       last);
+    weights = build_move_axis(b, build_squeeze(b, weights, 1), 0, windows->rank);
+    Value *view = windows_over(b, x, windows, literal_integer(x->dtype, 0));
+    return reduce_taps(b, build_binary(b, OP_MUL, view, weights), FOLD_SUM);
+}
+
+/* x and the result have channels last. The weights are [outputs, channels of a group, taps...]. */
+static Value *convolved(Builder *b, Value *x, Value *weights, const Windows *windows, Size groups) {
+    enum { NARROWEST_MATMUL = 16 }; /* a group with fewer outputs would leave most of a matmul's lanes idle */
+    Size inputs = weights->shape.dims[1], outputs = size_divide(weights->shape.dims[0], groups);
+    if (!size_is(groups, 1) && size_is(inputs, 1) && outputs->highest < NARROWEST_MATMUL)
+        return depthwise(b, x, weights, windows, outputs);
+
+    Size shared = shape_product(weights->shape, 1, weights->shape.rank);
+    int depth = is_pointwise(windows) ? 1 : windows->rank + 1;
+    if (depth > 1)
+        x = windows_over(b, x, windows, literal_integer(x->dtype, 0));
+    weights = channels_last(b, weights);
+    if (size_is(groups, 1)) {
+        weights = build_move_axis(b, weights, 0, weights->shape.rank - 1);
+        return build_matmul(b, x, build_reshape(b, weights, SHAPE(shared, outputs)), depth);
+    }
+    int last = x->shape.rank - 1;
+    x = build_move_axis(b, split_axis(b, x, last, groups, inputs), last, 0);
+    weights = build_move_axis(b, build_reshape(b, weights, SHAPE(groups, outputs, shared)), 1, 2);
+    return merge_axes(b, build_move_axis(b, build_matmul(b, x, weights, depth), 0, windows->rank + 1),
+                      windows->rank + 1);
+}
+
+/* Checks what both kinds of convolution ask of their weights, whose axis 0 the groups divide. */
+static Size checked_groups(Call *call, const Value *x, const Value *weights) {
+    if (weights->shape.rank != x->shape.rank || x->shape.rank < 3)
+        build_fail(call->b, "expected an input and weights of one rank, at least 3, got the shapes %s and %s",
+                   shape_text(x->shape), shape_text(weights->shape));
+    int64_t count = integer_attribute(call, "group", 1);
+    if (count < 1 || count > INT32_MAX)
+        build_fail(call->b, "group: expected 1 to %d, got %lld", INT32_MAX, (long long)count);
+    Size groups = size_of(count), divided = weights->shape.dims[0];
+    build_check(call->b, size_equal(size_modulo(divided, groups), size_of(0)), STATUS_SHAPE,
+                "axis 0 of the weights: expected a multiple of the " SHOWN_0 " groups, got " SHOWN_1,
+                SIZES(groups, divided));
+    return groups;
+}
+
+static Value *checked_bias(Builder *b, Value *bias, Size channels) {
+    if (bias->shape.rank != 1)
+        build_fail(b, "the bias: expected a vector, got the shape %s", shape_text(bias->shape));
+    return build_conform_axis(b, bias, 0, channels, "the length of the bias");
+}
+
+Value *expand_convolution(Call *call, Value *x, Value *weights, Value *bias) {
+    Builder *b = call->b;
+    Size groups = checked_groups(call, x, weights);
+    Windows windows = windows_from_attributes(call, x->shape, weights->shape.dims + 2);
+    for (int i = 0; i < windows.rank; i++)
+        weights = build_conform_axis(b, weights, 2 + i, windows.axes[i].taps, "the size of the kernel");
+    x = build_conform_axis(b, x, 1, size_multiply(weights->shape.dims[1], groups), "the input's channels");
+    Value *y = convolved(b, channels_last(b, x), weights, &windows, groups);
+    if (bias)
+        y = build_binary(b, OP_ADD, y, checked_bias(b, bias, y->shape.dims[y->shape.rank - 1]));
+    return channels_first(b, y);
+}
+
+static void import_conv(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_FLOAT), *weights = input_like(call, 1, x);
+    set_output(call, 0, expand_convolution(call, x, weights, optional_input(call, 2) ? input_like(call, 2, x) : NULL));
+}
+
+/* What a transposed convolution cuts from the ends of its full output. An amount may be negative. */
+static WindowAxis with_crops(Call *call, const Windows *windows, int index, Size size) {
+    WindowAxis axis = windows->axes[index];
+    Size extra = window_attribute(call, "output_padding", index, windows->rank, 0);
+    int listed = integers_attribute(call, "output_shape").count;
+    if (listed || windows->padding) {
+        int skipped = listed == windows->rank + 2 ? 2 : 0;
+        Size wanted = listed ? window_attribute(call, "output_shape", skipped + index, skipped + windows->rank, 0)
+                             : size_multiply(size, axis.stride);
+        Size full = size_add(size_multiply(size_plus(size, -1), axis.stride), size_add(window_reach(axis), extra));
+        Size total = size_subtract(full, wanted), cut = size_max(total, size_of(0));
+        axis.before =
+            windows->padding == PADDING_SAME_UPPER ? size_divide(cut, size_of(2)) : size_divide_up(cut, size_of(2));
+        axis.after = size_subtract(total, axis.before);
+    }
+    axis.after = size_subtract(axis.after, extra);
+    return axis;
+}
+
+/* The convolution that computes an axis's phases. Whole strides of the crops come off its padding, so they are never
+ * computed; `axis` keeps the rest, which is not negative. */
+static WindowAxis phase_window(WindowAxis *axis) {
+    WindowAxis phase = {.taps = axis->taps, .stride = size_of(1), .dilation = axis->dilation};
+    if (!size_is(axis->stride, 1)) {
+        phase.taps = size_divide_up(window_reach(*axis), axis->stride);
+        phase.dilation = size_of(1);
+        axis->after =
+            size_add(axis->after, size_subtract(size_multiply(phase.taps, axis->stride), window_reach(*axis)));
+    }
+    Size margin = size_plus(window_reach(phase), -1);
+    Size skipped_before = size_min(size_divide(axis->before, axis->stride), margin);
+    Size skipped_after = size_min(size_divide(axis->after, axis->stride), margin);
+    phase.before = size_subtract(margin, skipped_before);
+    phase.after = size_subtract(margin, skipped_after);
+    axis->before = size_subtract(axis->before, size_multiply(skipped_before, axis->stride));
+    axis->after = size_subtract(axis->after, size_multiply(skipped_after, axis->stride));
+    return phase;
+}
+
+/* Turns one axis of taps into [taps of a phase, phases]. */
+static Value *split_into_phases(Builder *b, Value *weights, int index, WindowAxis axis, Size phase_taps) {
+    Value *zero = literal_integer(weights->dtype, 0);
+    if (!size_is(axis.stride, 1) && !size_is(axis.dilation, 1)) {
+        weights = build_unsqueeze(b, weights, index + 1);
+        weights =
+            merge_axes(b, build_pad(b, weights, index + 1, size_of(0), size_plus(axis.dilation, -1), zero), index);
+    }
+    Size missing = size_subtract(size_multiply(phase_taps, axis.stride), weights->shape.dims[index]);
+    weights = build_pad(b, weights, index, size_of(0), missing, zero);
+    return build_flip(b, split_axis(b, weights, index, phase_taps, axis.stride), index);
+}
+
+/* From [channels, outputs of a group, taps...] to [(group, phases..., output), channels of a group, taps...]. */
+static Value *phase_weights(Builder *b, Value *weights, const Windows *windows, const Windows *phases, Size groups) {
+    int rank = windows->rank, order[MAX_RANK] = {0};
+    Size inputs = size_divide(weights->shape.dims[0], groups);
+    Shape shape = SHAPE(size_multiply(weights->shape.dims[1], groups), inputs);
+    weights = split_axis(b, weights, 0, groups, inputs);
+    for (int i = 0; i < rank; i++) {
+        weights = split_into_phases(b, weights, 3 + 2 * i, windows->axes[i], phases->axes[i].taps);
+        shape.dims[0] = size_multiply(shape.dims[0], windows->axes[i].stride);
+        shape = shape_append(shape, phases->axes[i].taps);
+        order[1 + i] = 4 + 2 * i;
+        order[3 + rank + i] = 3 + 2 * i;
+    }
+    order[1 + rank] = 2;
+    order[2 + rank] = 1;
+    return build_reshape(b, build_transpose(b, weights, order), shape);
+}
+
+/* From [batch, positions..., (group, phases..., output)] to [batch, (position, phase)..., (group, output)]. */
+static Value *interleaved(Builder *b, Value *y, const Windows *windows, Size groups, Size outputs) {
+    int rank = windows->rank, order[MAX_RANK] = {0}, grouped = !size_is(groups, 1);
+    Shape split = shape_remove(y->shape, rank + 1), merged = SHAPE(y->shape.dims[0]);
+    if (grouped) {
+        split = shape_append(split, groups);
+        order[1 + 2 * rank] = 1 + rank;
+    }
+    for (int i = 0; i < rank; i++) {
+        order[1 + 2 * i] = 1 + i;
+        order[2 + 2 * i] = split.rank;
+        split = shape_append(split, windows->axes[i].stride);
+        merged = shape_append(merged, size_multiply(y->shape.dims[1 + i], windows->axes[i].stride));
+    }
+    order[split.rank] = split.rank;
+    y = build_transpose(b, build_reshape(b, y, shape_append(split, outputs)), order);
+    return build_reshape(b, y, shape_append(merged, size_multiply(groups, outputs)));
+}
+
+static void import_conv_transpose(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_FLOAT), *weights = input_like(call, 1, x);
+    Size groups = checked_groups(call, x, weights), outputs = weights->shape.dims[1], phase_count = size_of(1);
+    Windows windows = windows_from_attributes(call, x->shape, weights->shape.dims + 2), phases = {windows.rank};
+    for (int i = 0; i < windows.rank; i++) {
+        windows.axes[i] = with_crops(call, &windows, i, x->shape.dims[2 + i]);
+        phases.axes[i] = phase_window(&windows.axes[i]);
+        phase_count = size_multiply(phase_count, windows.axes[i].stride);
+    }
+    weights = phase_weights(b, weights, &windows, &phases, groups);
+    x = build_conform_axis(b, x, 1, size_multiply(weights->shape.dims[1], groups), "the input's channels");
+    Value *y = convolved(b, channels_last(b, x), weights, &phases, groups);
+    if (optional_input(call, 2)) {
+        Value *bias = checked_bias(b, input_like(call, 2, x), size_multiply(outputs, groups));
+        bias = build_reshape(b, bias, SHAPE(groups, size_of(1), outputs));
+        y = build_binary(b, OP_ADD, y, flattened(b, build_broadcast(b, bias, SHAPE(groups, phase_count, outputs))));
+    }
+    y = interleaved(b, y, &windows, groups, outputs);
+    for (int i = 0; i < windows.rank; i++) {
+        WindowAxis axis = windows.axes[i];
+        Size length = size_max(size_subtract(y->shape.dims[1 + i], size_add(axis.before, axis.after)), size_of(0));
+        y = build_slice(b, y, 1 + i, size_is(length, 0) ? length : axis.before, length);
+    }
+    set_output(call, 0, channels_first(b, y));
+}
+
+const Operator CONVOLUTION_OPERATORS[] = {
+    {"Conv", import_conv},
+    {"ConvTranspose", import_conv_transpose},
+    {0},
+};

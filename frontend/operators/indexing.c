@@ -1,0 +1,240 @@
+/* Gathers and scatters. The primitives index one axis, so the axes that an operator indexes together are merged into
+ * rows, and their coordinates into a row number. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+
+/* Merges the first `count` axes. */
+static Value *as_rows(Builder *b, Value *x, int count) {
+    Shape shape = SHAPE(shape_product(x->shape, 0, count));
+    for (int axis = count; axis < x->shape.rank; axis++)
+        shape = shape_append(shape, x->shape.dims[axis]);
+    return build_reshape(b, x, shape);
+}
+
+/* Row numbers with one more coordinate, along an axis of this size. `rows` is NULL before the first. */
+static Value *with_coordinate(Builder *b, Value *rows, Size size, Value *coordinate) {
+    return rows ? build_binary(b, OP_ADD, build_binary(b, OP_MUL, rows, literal_size(size)), coordinate) : coordinate;
+}
+
+/* The rows of a shape whose coordinate along the axis is an index, and along the others that index's position. */
+static Value *element_rows(Builder *b, Shape shape, Value *indices, int axis) {
+    Value *rows = NULL;
+    for (int i = 0; i < indices->shape.rank; i++)
+        rows = with_coordinate(b, rows, shape.dims[i], i == axis ? indices : positions_along(b, indices->shape, i));
+    return rows;
+}
+
+/* The elements of a constant vector as a slice, if they rise or fall in equal steps. */
+static Value *as_slice(Builder *b, Value *x, const Value *indices, int axis) {
+    const Tensor *tensor = value_constant(indices);
+    if (!tensor || tensor->rank != 1 || tensor->dims[0] < 2)
+        return NULL;
+    int64_t start = tensor_integer(tensor, 0), step = tensor_integer(tensor, 1) - start;
+    for (int64_t i = 1; i < tensor->dims[0]; i++)
+        if (step == 0 || tensor_integer(tensor, i) - tensor_integer(tensor, i - 1) != step)
+            return NULL;
+    return build_strided_slice(b, x, axis, size_of(start), indices->shape.dims[0], size_of(step));
+}
+
+static void import_gather(Call *call) {
+    Builder *b = call->b;
+    Value *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Value *indices = checked_indices(call, input(call, 1), x->shape.dims[axis]);
+    require_possible_rank(call, x->shape.rank - 1 + indices->shape.rank);
+    const Size *only = size_is(shape_count(indices->shape), 1) ? value_sizes(indices) : NULL;
+    Value *view = as_slice(b, x, indices, axis);
+    if (only && indices->shape.rank <= 1)
+        view = indices->shape.rank ? build_slice(b, x, axis, *only, size_of(1)) : build_pick(b, x, axis, *only);
+    set_output(call, 0, view ? view : build_gather(b, x, indices, axis));
+}
+
+Value *expand_gather_elements(Builder *b, Value *x, Value *indices, int axis) {
+    return build_gather(b, flattened(b, x), element_rows(b, x->shape, indices, axis), 0);
+}
+
+static Value *element_indices(Call *call, Shape shape, int axis) {
+    Value *indices = ranked_input(call, 1, shape.rank);
+    for (int i = 0; i < shape.rank; i++)
+        if (i != axis)
+            build_check(call->b, size_at_most(indices->shape.dims[i], shape.dims[i]), STATUS_SHAPE,
+                        format("axis %d of the indices: expected a size of at most " SHOWN_0 ", got " SHOWN_1, i),
+                        SIZES(shape.dims[i], indices->shape.dims[i]));
+    return checked_indices(call, indices, shape.dims[axis]);
+}
+
+static void import_gather_elements(Call *call) {
+    Value *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    set_output(call, 0, expand_gather_elements(call->b, x, element_indices(call, x->shape, axis), axis));
+}
+
+/* The length of the tuples of coordinates along the indices' last axis. */
+static int tuple_length(Call *call, int most) {
+    require_rank_at_least(call, 1, 1);
+    Shape shape = input(call, 1)->shape;
+    Size length = shape.dims[shape.rank - 1];
+    if (!size_is_constant(length) || length->constant > most)
+        build_fail(call->b, "the last axis of the indices: expected a fixed size of at most %d, got %s", most,
+                   size_text(length));
+    return (int)length->constant;
+}
+
+/* The rows of a shape that tuples of coordinates name, after `batch` axes that the indices share with it. */
+static Value *tuple_rows(Call *call, Shape shape, int batch, int length) {
+    Builder *b = call->b;
+    Value *indices = typed_input(call, 1, TYPES_INTEGER), *rows = NULL;
+    int last = indices->shape.rank - 1;
+    for (int i = 0; i < batch; i++)
+        indices = build_conform_axis(b, indices, i, shape.dims[i], "a batch axis of the indices");
+    Shape tuples = shape_remove(indices->shape, last);
+    for (int i = 0; i < batch; i++)
+        rows = with_coordinate(b, rows, shape.dims[i], positions_along(b, tuples, i));
+    for (int i = 0; i < length; i++) {
+        Size size = shape.dims[batch + i];
+        rows = with_coordinate(b, rows, size, checked_indices(call, build_pick(b, indices, last, size_of(i)), size));
+    }
+    return build_broadcast(b, rows ? rows : literal_integer(DTYPE_I64, 0), tuples);
+}
+
+static void import_gather_nd(Call *call) {
+    Value *x = input(call, 0);
+    int64_t batch = integer_attribute(call, "batch_dims", 0);
+    if (batch < 0 || batch >= x->shape.rank || batch >= input(call, 1)->shape.rank)
+        build_fail(call->b, "batch_dims: expected 0 or more, and less than both inputs' ranks, got %lld",
+                   (long long)batch);
+    int length = tuple_length(call, x->shape.rank - (int)batch);
+    Value *rows = tuple_rows(call, x->shape, (int)batch, length);
+    set_output(call, 0, build_gather(call->b, as_rows(call->b, x, (int)batch + length), rows, 0));
+}
+
+/* Writes updates [positions..., row...] to the rows that the first `merged` axes of x make. */
+static Value *scattered(Builder *b, Value *x, int merged, Value *rows, Value *updates, Fold fold) {
+    Shape shape = rows->shape;
+    for (int axis = merged; axis < x->shape.rank; axis++)
+        shape = shape_append(shape, x->shape.dims[axis]);
+    if (updates->shape.rank != shape.rank)
+        build_fail(b, "the updates: expected the shape %s, got %s", shape_text(shape), shape_text(updates->shape));
+    updates = as_rows(b, build_conform(b, updates, shape, "the shape of the updates"), rows->shape.rank);
+    DType dtype = x->dtype;
+    if (dtype == DTYPE_BOOL && fold != FOLD_NONE) {
+        dtype = DTYPE_U8;
+        fold = fold == FOLD_SUM ? FOLD_MAX : fold;
+    }
+    Value *result = build_scatter(b, build_cast(b, as_rows(b, x, merged), dtype), flattened(b, rows),
+                                  build_cast(b, updates, dtype), fold);
+    return build_reshape(b, build_cast(b, result, x->dtype), x->shape);
+}
+
+static Fold scatter_fold(Call *call) {
+    static const Fold FOLDS[] = {FOLD_NONE, FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX};
+    return FOLDS[choice_attribute(call, "reduction", (const char *const[]){"none", "add", "mul", "min", "max", NULL})];
+}
+
+static void import_scatter_elements(Call *call) {
+    Value *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Value *rows = element_rows(call->b, x->shape, element_indices(call, x->shape, axis), axis);
+    set_output(call, 0, scattered(call->b, x, x->shape.rank, rows, input_like(call, 2, x), scatter_fold(call)));
+}
+
+static void import_scatter_nd(Call *call) {
+    Value *x = input(call, 0);
+    int length = tuple_length(call, x->shape.rank);
+    Value *rows = tuple_rows(call, x->shape, 0, length);
+    set_output(call, 0, scattered(call->b, x, length, rows, input_like(call, 2, x), scatter_fold(call)));
+}
+
+/* An input of one i64 for each row of the batch, from 0 to `most`, shaped to lie along that axis of a shape. */
+static Value *row_numbers(Call *call, int index, Shape shape, int batch_axis, Size most, const char *what) {
+    Builder *b = call->b;
+    ranked_input(call, index, 1);
+    Value *numbers = build_cast(b, typed_input(call, index, TYPES_INTEGER), DTYPE_I64), *limit = literal_size(most);
+    numbers = build_conform_axis(b, numbers, 0, shape.dims[batch_axis], format("the length of %s", what));
+    Value *valid = build_binary(b, OP_AND, build_binary(b, OP_LESS_EQUAL, literal_size(size_of(0)), numbers),
+                                build_binary(b, OP_LESS_EQUAL, numbers, limit));
+    numbers = build_expect(b, numbers, valid, STATUS_VALUE, format("%s: expected 0 to " SHOWN_1 ", got " SHOWN_0, what),
+                           numbers, limit);
+    return build_reshape(b, numbers, positions_along(b, shape, batch_axis)->shape);
+}
+
+static void import_tensor_scatter(Call *call) {
+    Builder *b = call->b;
+    Value *cache = input(call, 0), *update = input_like(call, 1, cache);
+    int axis = axis_attribute(call, "axis", -2, cache->shape.rank);
+    if (axis == 0)
+        build_fail(b, "axis: expected the sequence axis, got 0, which is the batch");
+    bool circular = choice_attribute(call, "mode", (const char *const[]){"linear", "circular", NULL});
+    Size capacity = cache->shape.dims[axis], length = ranked_input(call, 1, cache->shape.rank)->shape.dims[axis];
+    Size room = checked_size(call, size_subtract(capacity, length), "the cache's length less the update's");
+    Shape written = shape_with(cache->shape, axis, length);
+    while (written.rank > axis + 1)
+        written = shape_remove(written, axis + 1);
+    Value *indices = positions_along(b, written, axis);
+    if (optional_input(call, 2))
+        indices =
+            build_binary(b, OP_ADD, indices,
+                         row_numbers(call, 2, written, 0, circular ? size_of(SIZE_LIMIT) : room, "write_indices"));
+    if (circular)
+        indices = build_binary(b, OP_REM, indices, literal_size(capacity));
+    Value *rows = element_rows(b, cache->shape, build_broadcast(b, indices, written), axis);
+    set_output(call, 0, scattered(b, cache, axis + 1, rows, update, FOLD_NONE));
+}
+
+static void import_reverse_sequence(Call *call) {
+    Builder *b = call->b;
+    require_rank_at_least(call, 0, 2);
+    Value *x = input(call, 0);
+    int time = axis_attribute(call, "time_axis", 0, 2), batch = axis_attribute(call, "batch_axis", 1, 2);
+    if (time == batch)
+        build_fail(b, "time_axis and batch_axis are both %d", time);
+    Shape frames = SHAPE(x->shape.dims[0], x->shape.dims[1]);
+    Value *lengths = row_numbers(call, 1, frames, batch, frames.dims[time], "sequence_lens");
+    Value *position = positions_along(b, frames, time);
+    Value *mirrored = build_binary(b, OP_SUB, build_with_number(b, OP_SUB, lengths, 1), position);
+    Value *source = build_select(b, build_binary(b, OP_LESS, position, lengths), mirrored, position);
+    set_output(call, 0, build_gather(b, as_rows(b, x, 2), element_rows(b, frames, source, time), 0));
+}
+
+static void import_one_hot(Call *call) {
+    Builder *b = call->b;
+    Value *indices = build_cast(b, typed_input(call, 0, TYPES_NUMBER), DTYPE_I64);
+    Value *given = build_cast(b, as_scalar(call, typed_input(call, 1, TYPES_NUMBER), "depth"), DTYPE_I64);
+    Size depth = checked_size(call, sizes_of_value(call, given, "depth").items[0], "depth");
+    Value *values = build_conform_axis(b, ranked_input(call, 2, 1), 0, size_of(2), "the number of values");
+    require_possible_rank(call, indices->shape.rank + 1);
+    int axis = axis_attribute(call, "axis", -1, indices->shape.rank + 1);
+    Value *wrapped = build_binary(b, OP_ADD, indices, literal_size(depth));
+    indices = build_select(b, build_with_number(b, OP_LESS, indices, 0), wrapped, indices);
+    Value *classes = positions_along(b, shape_insert(indices->shape, axis, depth), axis);
+    Value *hot = build_binary(b, OP_EQUAL, build_unsqueeze(b, indices, axis), classes);
+    Value *result = build_select(b, hot, build_pick(b, values, 0, size_of(1)), build_pick(b, values, 0, size_of(0)));
+    set_output_as(call, 0, result, declared_dtype(call, 2));
+}
+
+static void import_trilu(Call *call) {
+    Builder *b = call->b;
+    require_rank_at_least(call, 0, 2);
+    Value *x = input(call, 0), *k = literal_integer(DTYPE_I64, 0);
+    if (optional_input(call, 1))
+        k = build_cast(b, as_scalar(call, typed_input(call, 1, TYPES_INTEGER), "k"), DTYPE_I64);
+    Shape matrix = SHAPE(x->shape.dims[x->shape.rank - 2], x->shape.dims[x->shape.rank - 1]);
+    Value *diagonal = build_binary(b, OP_SUB, positions_along(b, matrix, 1), positions_along(b, matrix, 0));
+    Value *kept = integer_attribute(call, "upper", 1) ? build_binary(b, OP_LESS_EQUAL, k, diagonal)
+                                                      : build_binary(b, OP_LESS_EQUAL, diagonal, k);
+    set_output(call, 0, build_select(b, kept, x, literal_integer(x->dtype, 0)));
+}
+
+const Operator INDEXING_OPERATORS[] = {
+    {"Gather", import_gather},
+    {"GatherElements", import_gather_elements},
+    {"GatherND", import_gather_nd},
+    {"OneHot", import_one_hot},
+    {"ReverseSequence", import_reverse_sequence},
+    {"Scatter", import_scatter_elements},
+    {"ScatterElements", import_scatter_elements},
+    {"ScatterND", import_scatter_nd},
+    {"TensorScatter", import_tensor_scatter},
+    {"Trilu", import_trilu},
+    {0},
+};

@@ -1,0 +1,172 @@
+/* Operators that depend on the order of elements: running sums, the largest few, and selections whose size depends on
+ * values. A stable sort brings the selected elements to the front, and a measure of their count cuts the rest off. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+
+Value *expand_cumulative(Builder *b, Value *x, Fold fold, bool exclusive, bool reverse) {
+    Value *identity = build_fill(b, x->dtype, shape_remove(x->shape, 0), fold == FOLD_PRODUCT);
+    Loop loop = {.attributes = {.length = x->shape.dims[0], .reverse = reverse},
+                 .initial = VALUES(identity),
+                 .sequences = VALUES(x)};
+    build_loop_begin(b, &loop);
+    Value *before = loop.states.items[0];
+    Value *after = build_binary(b, fold == FOLD_PRODUCT ? OP_MUL : OP_ADD, before, loop.elements.items[0]);
+    return build_loop_end(b, &loop, VALUES(after), VALUES(exclusive ? before : after)).items[1];
+}
+
+/* The sizes before an axis that only `plan` knows, along it, and after it. */
+static Shape around_axis(Shape shape, Size axis) {
+    Shape parts = SHAPE(size_of(1), size_of(1), size_of(1));
+    for (int i = 0; i < shape.rank; i++) {
+        Size here = size_equal(axis, size_of(i));
+        parts.dims[0] = size_select(here, shape_product(shape, 0, i), parts.dims[0]);
+        parts.dims[1] = size_select(here, shape.dims[i], parts.dims[1]);
+        parts.dims[2] = size_select(here, shape_product(shape, i + 1, shape.rank), parts.dims[2]);
+    }
+    return parts;
+}
+
+static void import_cumulative(Call *call) {
+    Builder *b = call->b;
+    require_rank_at_least(call, 0, 1);
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    Shape shape = x->shape;
+    Size given = checked_axis_size(call, input_size(call, 1, "axis"), shape.rank);
+    int axis = 1;
+    if (size_is_constant(given) || shape.rank == 1)
+        axis = shape.rank == 1 ? 0 : (int)given->constant;
+    else
+        x = build_reshape(b, x, around_axis(shape, given));
+    x = expand_cumulative(b, build_move_axis(b, x, axis, 0), (Fold)call->variant,
+                          integer_attribute(call, "exclusive", 0), integer_attribute(call, "reverse", 0));
+    set_output(call, 0, build_reshape(b, build_move_axis(b, x, 0, axis), shape));
+}
+
+/* The positions that sort the last axis ascending. */
+static Value *sort_order(Builder *b, Value *x) {
+    if (x->dtype == DTYPE_U64)
+        x = build_binary(b, OP_XOR, build_bitcast(b, x, DTYPE_I64), literal_integer(DTYPE_I64, INT64_MIN));
+    return build_sort(b, build_cast(b, x, dtype_is_float(x->dtype) ? DTYPE_F64 : DTYPE_I64));
+}
+
+/* Sorting the mirror image keeps equal elements in their order, and counts NaN as the largest. */
+static Value *descending_order(Builder *b, Value *x) {
+    int last = x->shape.rank - 1;
+    Value *mirrored = build_flip(b, sort_order(b, build_flip(b, x, last)), last);
+    return build_binary(b, OP_SUB, literal_size(size_plus(x->shape.dims[last], -1)), mirrored);
+}
+
+static void import_top_k(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_NUMBER), *indices;
+    int axis = axis_attribute(call, "axis", -1, x->shape.rank), last = x->shape.rank - 1;
+    Size k =
+        checked_size(call, call->opset < 10 ? size_of(required_integer(call, "k")) : input_size(call, 1, "k"), "k");
+    build_check(b, size_at_most(k, x->shape.dims[axis]), STATUS_SHAPE,
+                "k: expected at most the axis's size " SHOWN_0 ", got " SHOWN_1, SIZES(x->shape.dims[axis], k));
+    bool largest = integer_attribute(call, "largest", 1);
+    if (largest && size_is(k, 1)) {
+        indices = expand_arg_extreme(b, x, axis, FOLD_MAX, false);
+    } else {
+        Value *rows = build_move_axis(b, x, axis, last);
+        Value *order = largest ? descending_order(b, rows) : sort_order(b, rows);
+        indices = build_move_axis(b, build_slice(b, order, last, size_of(0), k), last, axis);
+    }
+    set_output(call, 0, expand_gather_elements(b, x, indices, axis));
+    set_output(call, 1, indices);
+}
+
+/* Where a bool vector is true. */
+static Value *true_positions(Builder *b, Value *mask) {
+    Value *total = build_reduce(b, build_cast(b, mask, DTYPE_I64), AXIS(0), FOLD_SUM);
+    Size count = build_measure(b, total, size_of(0), mask->shape.dims[0])[0];
+    return build_slice(b, sort_order(b, build_unary(b, OP_NOT, mask)), 0, size_of(0), count);
+}
+
+static void import_non_zero(Call *call) {
+    Builder *b = call->b;
+    Value *x = input(call, 0);
+    Value *positions = build_unsqueeze(b, true_positions(b, build_cast(b, flattened(b, x), DTYPE_BOOL)), 0);
+    Values coordinates = {0};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        Size stride = shape_product(x->shape, axis + 1, x->shape.rank);
+        Value *row = size_is(stride, 1) ? positions : build_binary(b, OP_DIV, positions, literal_size(stride));
+        PUSH(coordinates, axis ? build_binary(b, OP_REM, row, literal_size(x->shape.dims[axis])) : row);
+    }
+    set_output(call, 0,
+               x->shape.rank ? build_concat(b, coordinates, 0) : build_slice(b, positions, 0, size_of(0), size_of(0)));
+}
+
+/* Without an axis, Compress and Unique work on the flattened input. */
+static int optional_axis(Call *call, Value **x) {
+    if (has_attribute(call, "axis"))
+        return axis_attribute(call, "axis", 0, (*x)->shape.rank);
+    *x = flattened(call->b, *x);
+    return 0;
+}
+
+static void import_compress(Call *call) {
+    Builder *b = call->b;
+    Value *x = input(call, 0);
+    int axis = optional_axis(call, &x);
+    ranked_input(call, 1, 1);
+    Value *mask = typed_input(call, 1, TYPES_BOOL);
+    mask = build_slice(b, mask, 0, size_of(0), size_min(mask->shape.dims[0], x->shape.dims[axis]));
+    set_output(call, 0, build_gather(b, x, true_positions(b, mask), axis));
+}
+
+/* Sorts the columns of a matrix lexicographically: a stable sort by each row in turn, from the last. */
+static Value *column_order(Builder *b, Value *matrix) {
+    if (size_is(matrix->shape.dims[0], 1))
+        return sort_order(b, flattened(b, matrix));
+    Loop loop = {.attributes = {.length = matrix->shape.dims[0], .reverse = true},
+                 .initial = VALUES(build_iota(b, matrix->shape.dims[1])),
+                 .sequences = VALUES(matrix)};
+    build_loop_begin(b, &loop);
+    Value *order = loop.states.items[0];
+    order = build_gather(b, order, sort_order(b, build_gather(b, loop.elements.items[0], order, 0)), 0);
+    return build_loop_end(b, &loop, VALUES(order), (Values){0}).items[0];
+}
+
+/* Whether each column is the first, or differs from the one before it. */
+static Value *starts_of_runs(Builder *b, Value *matrix) {
+    Value *position = build_iota(b, matrix->shape.dims[1]);
+    Value *previous = build_gather(b, matrix, build_with_number(b, OP_SUB, position, 1), 1);
+    Value *differs = build_cast(b, build_unary(b, OP_NOT, build_binary(b, OP_EQUAL, matrix, previous)), DTYPE_U8);
+    differs = build_cast(b, build_squeeze(b, build_reduce(b, differs, AXIS(0), FOLD_MAX), 0), DTYPE_BOOL);
+    return build_binary(b, OP_OR, differs, build_with_number(b, OP_EQUAL, position, 0));
+}
+
+static void import_unique(Call *call) {
+    Builder *b = call->b;
+    Value *x = input(call, 0);
+    int axis = optional_axis(call, &x);
+    Shape items = SHAPE(x->shape.dims[axis]);
+    Value *matrix = build_reshape(b, build_move_axis(b, x, axis, x->shape.rank - 1),
+                                  SHAPE(shape_count(shape_remove(x->shape, axis)), items.dims[0]));
+    Value *order = column_order(b, matrix), *starts = starts_of_runs(b, build_gather(b, matrix, order, 1));
+    Value *firsts = build_gather(b, order, true_positions(b, starts), 0);
+    Value *runs = expand_cumulative(b, build_cast(b, starts, DTYPE_I64), FOLD_SUM, false, false);
+    Value *inverse =
+        build_scatter(b, build_fill(b, DTYPE_I64, items, 0), order, build_with_number(b, OP_SUB, runs, 1), FOLD_NONE);
+    if (!integer_attribute(call, "sorted", 1)) {
+        Value *by_appearance = build_sort(b, firsts);
+        firsts = build_gather(b, firsts, by_appearance, 0);
+        inverse = build_gather(b, build_sort(b, by_appearance), inverse, 0);
+    }
+    set_output(call, 0, build_gather(b, x, firsts, axis));
+    set_output(call, 1, firsts);
+    set_output(call, 2, inverse);
+    Value *zeros = build_fill(b, DTYPE_I64, firsts->shape, 0);
+    set_output(call, 3, build_scatter(b, zeros, inverse, build_fill(b, DTYPE_I64, items, 1), FOLD_SUM));
+}
+
+const Operator ORDERING_OPERATORS[] = {
+    {"Compress", import_compress},
+    {"CumProd", import_cumulative, FOLD_PRODUCT},
+    {"CumSum", import_cumulative, FOLD_SUM},
+    {"NonZero", import_non_zero},
+    {"TopK", import_top_k},
+    {"Unique", import_unique},
+    {0},
+};

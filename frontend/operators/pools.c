@@ -1,0 +1,175 @@
+/* Pools: reductions over a view of windows, with channels last. Padding holds the reduction's identity. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+#include "frontend/operators/windows.h"
+
+#include <math.h>
+
+/* ceil_mode is more padding at the end: stride - 1 cells round the length up, and less than a window's reach keeps
+ * any window from starting in it. */
+static Windows with_ceil_mode(Call *call, Windows windows, Shape shape) {
+    if (!integer_attribute(call, "ceil_mode", 0) || windows.padding ||
+        same_string(string_attribute(call, "auto_pad", ""), "VALID"))
+        return windows;
+    for (int i = 0; i < windows.rank; i++) {
+        WindowAxis *axis = &windows.axes[i];
+        Size reach = window_reach(*axis), after = size_plus(size_min(size_add(axis->after, axis->stride), reach), -1);
+        Size unused =
+            size_modulo(size_subtract(size_add(shape.dims[2 + i], size_add(axis->before, after)), reach), axis->stride);
+        axis->after = size_is_constant(unused) ? size_max(size_subtract(after, unused), size_of(0)) : after;
+    }
+    return windows;
+}
+
+static Windows pool_windows(Call *call, Shape shape) {
+    return with_ceil_mode(call, windows_from_attributes(call, shape, NULL), shape);
+}
+
+static Value *window_sums(Builder *b, Value *x, const Windows *windows) {
+    return reduce_taps(b, windows_over(b, x, windows, literal_integer(x->dtype, 0)), FOLD_SUM);
+}
+
+/* For each window, the row-major index into the whole input of its first maximum. */
+static Value *peak_indices(Builder *b, Shape shape, const Windows *windows, Value *view, Value *peaks) {
+    Value *none = literal_integer(DTYPE_I64, INT64_MAX);
+    Value *indices = channels_last(b, build_reshape(b, build_iota(b, shape_count(shape)), shape));
+    for (int i = 0; i < windows->rank; i++)
+        peaks = build_unsqueeze(b, peaks, 1 + windows->rank);
+    Value *hit = build_binary(b, OP_OR, build_binary(b, OP_EQUAL, view, peaks), is_nan(b, view));
+    return reduce_taps(b, build_select(b, hit, windows_over(b, indices, windows, none), none), FOLD_MIN);
+}
+
+/* The same cells, counted with the spatial axes in the opposite order. */
+static Value *column_major(Builder *b, Value *indices, Shape shape) {
+    Value *result = build_binary(b, OP_DIV, indices, literal_size(shape_product(shape, 2, shape.rank)));
+    for (int axis = shape.rank - 1; axis >= 2; axis--) {
+        Value *size = literal_size(shape.dims[axis]);
+        result = build_binary(b, OP_ADD, build_binary(b, OP_MUL, result, size), build_binary(b, OP_REM, indices, size));
+        indices = build_binary(b, OP_DIV, indices, size);
+    }
+    return result;
+}
+
+static void import_max_pool(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    Windows windows = pool_windows(call, x->shape);
+    Value *view = windows_over(b, channels_last(b, x), &windows, literal_real(x->dtype, -INFINITY));
+    Value *peaks = reduce_taps(b, view, FOLD_MAX);
+    set_output(call, 0, channels_first(b, peaks));
+    if (!wants_output(call, 1))
+        return;
+    Value *indices = channels_first(b, peak_indices(b, x->shape, &windows, view, peaks));
+    set_output(call, 1, integer_attribute(call, "storage_order", 0) ? column_major(b, indices, x->shape) : indices);
+}
+
+/* How many cells count towards each average: the same pool over ones, unless that is the same everywhere. */
+static Value *average_divisor(Call *call, const Value *x, Windows windows) {
+    Windows declared = windows_from_attributes(call, x->shape, NULL);
+    bool pads_count = integer_attribute(call, "count_include_pad", 0);
+    Shape cells = SHAPE(size_of(1));
+    Size taps = size_of(1);
+    for (int i = 0; i < windows.rank; i++) {
+        WindowAxis *axis = &windows.axes[i];
+        Size size = x->shape.dims[2 + i];
+        if (pads_count) {
+            Size counted = size_min(declared.axes[i].after, axis->after);
+            size = size_add(size, size_add(axis->before, counted));
+            axis->before = size_of(0);
+            axis->after = size_subtract(axis->after, counted);
+        }
+        cells = shape_append(cells, size);
+        taps = size_multiply(taps, axis->taps);
+    }
+    if (!windows_are_padded(&windows) || (pads_count && windows.padding))
+        return literal_sizes(x->dtype, SCALAR_SHAPE, &taps);
+    return window_sums(call->b, build_fill(call->b, x->dtype, shape_append(cells, size_of(1)), 1), &windows);
+}
+
+static void import_average_pool(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_FLOAT);
+    Windows windows = pool_windows(call, x->shape);
+    Value *sums = window_sums(b, channels_last(b, x), &windows);
+    set_output(call, 0, channels_first(b, build_binary(b, OP_DIV, sums, average_divisor(call, x, windows))));
+}
+
+static double norm_order(Call *call) {
+    int64_t order = integer_attribute(call, "p", 2);
+    if (order < 1)
+        build_fail(call->b, "p: expected 1 or more, got %lld", (long long)order);
+    return (double)order;
+}
+
+static Value *norm_terms(Builder *b, Value *x, double order) {
+    return expand_power(b, order == 2 ? x : build_unary(b, OP_ABS, x), order);
+}
+
+static void import_lp_pool(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_FLOAT);
+    Windows windows = pool_windows(call, x->shape);
+    double order = norm_order(call);
+    Value *sums = window_sums(b, norm_terms(b, channels_last(b, x), order), &windows);
+    set_output(call, 0, channels_first(b, expand_power(b, sums, 1 / order)));
+}
+
+static Value *global_fold(Call *call, Value *x, Fold fold) {
+    require_rank_at_least(call, 0, 2);
+    return x->shape.rank == 2 ? x : build_reduce(call->b, x, AXIS(x->shape.rank) - AXIS(2), fold);
+}
+
+static void import_global_max_pool(Call *call) {
+    set_output(call, 0, global_fold(call, typed_input(call, 0, TYPES_FLOAT), FOLD_MAX));
+}
+
+static void import_global_average_pool(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_FLOAT), *sums = global_fold(call, x, FOLD_SUM);
+    Size cells = shape_product(x->shape, 2, x->shape.rank);
+    set_output(call, 0, build_binary(call->b, OP_DIV, sums, literal_sizes(x->dtype, SCALAR_SHAPE, &cells)));
+}
+
+static void import_global_lp_pool(Call *call) {
+    double order = norm_order(call);
+    Value *sums = global_fold(call, norm_terms(call->b, typed_input(call, 0, TYPES_FLOAT), order), FOLD_SUM);
+    set_output(call, 0, expand_power(call->b, sums, 1 / order));
+}
+
+/* The indices count cells of the shape that the attributes imply; a larger output_shape pads it at the end. */
+static void import_max_unpool(Call *call) {
+    Builder *b = call->b;
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    Windows windows = windows_from_attributes(call, x->shape, NULL);
+    Shape shape = x->shape;
+    for (int i = 0; i < windows.rank; i++) {
+        WindowAxis axis = windows.axes[i];
+        Size full = size_add(size_multiply(size_plus(shape.dims[2 + i], -1), axis.stride), axis.taps);
+        shape.dims[2 + i] = size_max(size_subtract(full, size_add(axis.before, axis.after)), size_of(0));
+    }
+    Value *indices = build_conform(b, ranked_input(call, 1, shape.rank), x->shape, "the shape of the indices");
+    indices = checked_indices(call, flattened(b, indices), shape_count(shape));
+    Value *y = build_fill(b, x->dtype, SHAPE(shape_count(shape)), 0);
+    y = build_reshape(b, build_scatter(b, y, indices, flattened(b, x), FOLD_NONE), shape);
+    if (optional_input(call, 2)) {
+        Shape wanted = checked_shape(call, input_sizes(call, 2), "a size of output_shape");
+        if (wanted.rank != shape.rank)
+            build_fail(b, "output_shape: expected %d numbers, got %d", shape.rank, wanted.rank);
+        for (int axis = 0; axis < shape.rank; axis++) {
+            Size more = checked_size(call, size_subtract(wanted.dims[axis], shape.dims[axis]),
+                                     "what output_shape adds to the unpooled size");
+            y = build_pad(b, y, axis, size_of(0), more, literal_integer(x->dtype, 0));
+        }
+    }
+    set_output(call, 0, y);
+}
+
+const Operator POOL_OPERATORS[] = {
+    {"AveragePool", import_average_pool},
+    {"GlobalAveragePool", import_global_average_pool},
+    {"GlobalLpPool", import_global_lp_pool},
+    {"GlobalMaxPool", import_global_max_pool},
+    {"LpPool", import_lp_pool},
+    {"MaxPool", import_max_pool},
+    {"MaxUnpool", import_max_unpool},
+    {0},
+};

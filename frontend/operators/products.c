@@ -1,0 +1,74 @@
+/* Matrix products. The right operand keeps as few batch axes as it can, since a plain matrix can be packed. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/operands.h"
+
+#include <math.h>
+
+static Shape batch_of(Shape shape) { return shape_remove(shape_remove(shape, shape.rank - 1), shape.rank - 2); }
+
+static Value *with_batch(Builder *b, Value *x, Shape batch) {
+    const Size *matrix = x->shape.dims + x->shape.rank - 2;
+    return build_broadcast(b, x, shape_append(shape_append(batch, matrix[0]), matrix[1]));
+}
+
+static Value *batched_product(Builder *b, Value *x, Value *y) {
+    Shape batch = build_common_shape(b, batch_of(x->shape), batch_of(y->shape)), shared = batch;
+    /* Where y's last batch axes are 1, x's are just more rows. */
+    while (y->shape.rank > 2 && size_is(y->shape.dims[y->shape.rank - 3], 1)) {
+        y = build_squeeze(b, y, y->shape.rank - 3);
+        shared = shape_remove(shared, shared.rank - 1);
+    }
+    return build_matmul(b, with_batch(b, x, batch), y->shape.rank > 2 ? with_batch(b, y, shared) : y, 1);
+}
+
+Value *expand_matmul(Builder *b, Value *x, Value *y) {
+    if (x->shape.rank == 0 || y->shape.rank == 0)
+        build_fail(b, "expected vectors or matrices, got the shapes %s and %s", shape_text(x->shape),
+                   shape_text(y->shape));
+    if (y->shape.rank == 1)
+        return build_squeeze(b, expand_matmul(b, x, build_unsqueeze(b, y, 1)), x->shape.rank - 1);
+    if (x->shape.rank == 1)
+        return build_squeeze(b, expand_matmul(b, build_unsqueeze(b, x, 0), y), y->shape.rank - 2);
+    return y->shape.rank == 2 ? build_matmul(b, x, y, 1) : batched_product(b, x, y);
+}
+
+static void import_matmul(Call *call) {
+    Value *x = typed_input(call, 0, TYPES_NUMBER);
+    set_output(call, 0, expand_matmul(call->b, x, input_like(call, 1, x)));
+}
+
+static Value *matrix_input(Call *call, int index, const char *transposed) {
+    Value *x = ranked_input(call, index, 2);
+    return integer_attribute(call, transposed, 0) ? build_move_axis(call->b, x, 0, 1) : x;
+}
+
+static Value *scaled(Builder *b, Value *x, double factor, DType dtype) {
+    x = build_cast(b, x, dtype);
+    return factor == 1 ? x : build_with_number(b, OP_MUL, x, factor);
+}
+
+Value *expand_gemm(Call *call) {
+    Builder *b = call->b;
+    Value *first = typed_input(call, 0, TYPES_NUMBER);
+    input_like(call, 1, first);
+    double alpha = real_attribute(call, "alpha", 1), beta = real_attribute(call, "beta", 1);
+    bool fractions = dtype_is_integer(first->dtype) && (alpha != floor(alpha) || beta != floor(beta));
+    DType dtype = fractions ? DTYPE_F64 : first->dtype;
+    Value *x = matrix_input(call, 0, "transA"), *y = matrix_input(call, 1, "transB");
+    Value *result = scaled(b, build_matmul(b, x, y, 1), alpha, dtype);
+    if (optional_input(call, 2) && beta != 0) {
+        Value *addend = scaled(b, input_like(call, 2, first), beta, dtype);
+        if (addend->shape.rank > 2)
+            build_fail(b, "input 2: expected a rank of at most 2, got the shape %s", shape_text(addend->shape));
+        result = build_conform(b, build_binary(b, OP_ADD, result, addend), result->shape, "the shape of input 2");
+    }
+    return build_cast(b, result, first->dtype);
+}
+
+static void import_gemm(Call *call) { set_output(call, 0, expand_gemm(call)); }
+
+const Operator PRODUCT_OPERATORS[] = {
+    {"Gemm", import_gemm},
+    {"MatMul", import_matmul},
+    {0},
+};
