@@ -37,8 +37,6 @@ static void import_constant_of_shape(Call *call) {
     set_output_as(call, 0, build_broadcast(call->b, fill, shape), fill->dtype);
 }
 
-static void import_identity(Call *call) { set_output(call, 0, input(call, 0)); }
-
 static void import_dropout(Call *call) {
     static const char MESSAGE[] = "training mode is not supported; export the model for inference";
     Builder *b = call->b;
@@ -148,7 +146,6 @@ const Operator CONSTANT_OPERATORS[] = {
     {"ConstantOfShape", import_constant_of_shape},
     {"Dropout", import_dropout, 0, "Not in training mode"},
     {"EyeLike", import_eye_like},
-    {"Identity", import_identity},
     {"Range", import_range},
     {"Shape", import_shape},
     {"Size", import_size},
