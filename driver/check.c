@@ -1,0 +1,195 @@
+/* encc check: the compiled model against the evaluator.
+ *
+ * The evaluator runs the imported graph or, where a flag changes what is computed, the graph after that flag's pass.
+ * To locate a difference, that graph is cut after one of the model's nodes, with the values that cross the cut as its
+ * outputs, and compiled again; bisection finds the first cut that disagrees. Making every value an output instead would
+ * undo the fusions that may be at fault. */
+#include "driver/commands.h"
+#include "driver/compare.h"
+#include "driver/inputs.h"
+#include "driver/stages.h"
+#include "ir/rewrite.h"
+#include "support/diagnostics.h"
+
+#include <stdlib.h>
+
+enum { NODES_SHOWN = 8 };
+static const UsualSizes USUAL_SIZES = {.batch = 2, .other = 24};
+static const double TOLERANCES[] = {[WEIGHTS_AS_GIVEN] = 1e-4, [WEIGHTS_F16] = 5e-3, [WEIGHTS_INT8] = 5e-2};
+
+typedef struct Check {
+    Options options;
+    Stages stages;
+    int reference; /* the stage that the evaluator runs; PIPELINE[reference] is the next pass */
+    Tensors inputs;
+    Evaluation expected;
+} Check;
+
+static int reference_stage(Stages stages, const PassOptions *passes) {
+    int reference = 0;
+    bool guarded = passes->check_finite || passes->clamp_state > 0;
+    FOR_EACH(stage, stages)
+        if ((guarded && same_string(stage.name, "guard")) || (passes->stream && same_string(stage.name, "stream")))
+            reference = stage_index;
+    return reference;
+}
+
+static Graph *reference_graph(const Check *check) { return check->stages.items[check->reference].graph; }
+
+/* Takes a graph that stands where the reference does through the remaining passes, and runs the code. */
+static Evaluation compile_and_run(const Check *check, Graph *graph, const Options *options) {
+    Stages stages = {0};
+    PUSH(stages, {"reference", graph});
+    stages_run_pipeline(&stages, &PIPELINE[check->reference], options);
+    Library library = library_compile(LAST(stages).graph, options);
+    Evaluation result = library_evaluate(&library, check->inputs);
+    library_stop_threads(&library);
+    return result;
+}
+
+static void note_use(Value *value, void *uses) { map_put_pointer(uses, value, value); }
+
+/* The first `count` nodes. What has more axes than a port may is not looked at. */
+static Graph *cut_after(const Graph *graph, int count) {
+    Graph *cut = rewrite_graph(graph, NULL, NULL);
+    Region *body = cut->body;
+    count = count < body->nodes.count ? count : body->nodes.count;
+    Map used_later = {0};
+    for (int i = count; i < body->nodes.count; i++)
+        node_visit_inputs(body->nodes.items[i], note_use, &used_later);
+    FOR_EACH(output, body->yields)
+        note_use(output, &used_later);
+    body->nodes.count = count;
+    body->yields = (Values){0};
+    cut->output_names = (Strings){0};
+    FOR_EACH(node, body->nodes)
+        FOR_EACH(result, node->results)
+            if (map_get_pointer(&used_later, result) && result->shape.rank <= ENCC_MAX_RANK) {
+                PUSH(body->yields, result);
+                PUSH(cut->output_names, format("value%d", body->yields.count));
+            }
+    graph_prune(cut);
+    return cut;
+}
+
+/* NULL if the graph has no nodes. */
+static const Origin *first_node_that_differs(const Check *check) {
+    const Graph *graph = rewrite_graph(reference_graph(check), NULL, NULL);
+    Nodes nodes = graph->body->nodes;
+    Integers ends = {0};
+    FOR_EACH(node, nodes)
+        if (node_index + 1 == nodes.count || nodes.items[node_index + 1]->origin != node->origin)
+            PUSH(ends, node_index + 1);
+    int low = 0, high = ends.count - 1;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        Graph *cut = cut_after(graph, ends.items[middle]);
+        Evaluation expected = evaluate_graph(cut, check->inputs, NULL, NULL);
+        if (evaluation_agrees(compile_and_run(check, cut, &check->options), expected, check->options.tolerance))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return ends.count ? nodes.items[ends.items[low] - 1]->origin : NULL;
+}
+
+static const char *first_stage_that_differs(const Check *check) {
+    for (int i = check->reference + 1; i < check->stages.count; i++) {
+        Stage stage = check->stages.items[i];
+        if (stage.graph != check->stages.items[i - 1].graph &&
+            !evaluation_agrees(evaluate_graph(stage.graph, check->inputs, NULL, NULL), check->expected,
+                               check->options.tolerance))
+            return format("the pass %s", stage.name);
+    }
+    return "the generated code";
+}
+
+typedef struct Contribution {
+    const Origin *origin;
+    double error;
+} Contribution;
+typedef LIST(Contribution) Contributions;
+
+static void find_products(const Region *region, Contributions *nodes, Map *seen) {
+    FOR_EACH(node, region->nodes) {
+        if (node->op == OP_MATMUL && node->origin && !map_get_string(seen, node->origin->name)) {
+            map_put_string(seen, node->origin->name, node);
+            PUSH(*nodes, {node->origin});
+        }
+        for (int i = 0; i < COUNT_OF(node->regions) && node->regions[i]; i++)
+            find_products(node->regions[i], nodes, seen);
+    }
+}
+
+static int larger_first(const void *a, const void *b) {
+    double first = ((const Contribution *)a)->error, second = ((const Contribution *)b)->error;
+    return (first < second) - (first > second);
+}
+
+/* Compiles the model once for each node with weights, with all the others kept in float. */
+static void print_contributions(const Check *check) {
+    Contributions nodes = {0};
+    Map seen = {0};
+    FOR_EACH(name, check->options.passes.keep_float)
+        map_put_string(&seen, name, name);
+    find_products(reference_graph(check)->body, &nodes, &seen);
+    for (int i = 0; i < nodes.count; i++) {
+        Options options = check->options;
+        options.passes.keep_float = (Strings){0};
+        FOR_EACH(name, check->options.passes.keep_float)
+            PUSH(options.passes.keep_float, name);
+        FOR_EACH(other, nodes)
+            if (other_index != i)
+                PUSH(options.passes.keep_float, other.origin->name);
+        Evaluation got = compile_and_run(check, reference_graph(check), &options);
+        nodes.items[i].error = evaluation_error(got, check->expected);
+    }
+    if (!nodes.count)
+        return;
+    qsort(nodes.items, (size_t)nodes.count, sizeof(Contribution), larger_first);
+    printf("the error with only one node narrowed, which --keep-float NODE would take away:\n");
+    for (int i = 0; i < nodes.count && i < NODES_SHOWN; i++)
+        printf("  %.1e  %s\n", nodes.items[i].error, origin_text(nodes.items[i].origin));
+}
+
+static void print_outputs(Ports ports, Evaluation got, Evaluation expected) {
+    if (got.status != STATUS_OK || expected.status != STATUS_OK) {
+        printf("library: %s\n", got.status == STATUS_OK ? "succeeded" : got.message);
+        printf("evaluator: %s\n", expected.status == STATUS_OK ? "succeeded" : expected.message);
+        return;
+    }
+    FOR_EACH(output, expected.outputs)
+        printf("output %s: %s, %s\n", printable(ports.items[output_index].name), tensor_type_text(output),
+               difference_text(got.outputs.items[output_index], output));
+}
+
+void command_check(const Options *options) {
+    Check check = {*options, stages_begin(stages_read_model(options), options)};
+    stages_run_pipeline(&check.stages, PIPELINE, options);
+    check.reference = reference_stage(check.stages, &options->passes);
+    check.options.dump_folder = NULL; /* later compilations would overwrite the dumps */
+    if (options->tolerance == 0)
+        check.options.tolerance = TOLERANCES[options->passes.weights];
+
+    Library library = library_compile(LAST(check.stages).graph, options);
+    Signature signature = signature_of_library(library.model);
+    check.inputs = inputs_make_up(&library, USUAL_SIZES, options);
+    inputs_print(signature.inputs, check.inputs);
+    Evaluation got = library_evaluate(&library, check.inputs);
+    library_stop_threads(&library);
+    fflush(stdout);
+    progress("evaluating");
+    check.expected = evaluate_graph(reference_graph(&check), check.inputs, NULL, NULL);
+    progress(NULL);
+    if (got.status != STATUS_OK && got.status == check.expected.status)
+        fail("nothing to compare: %s. Choose sizes with --size, or give inputs with -i", got.message);
+    print_outputs(signature.outputs, got, check.expected);
+    if (options->passes.weights != WEIGHTS_AS_GIVEN)
+        print_contributions(&check);
+    fflush(stdout);
+    if (!evaluation_agrees(got, check.expected, check.options.tolerance))
+        fail("the library differs from the evaluator by more than %g. The first node that differs is %s, and the "
+             "difference comes from %s",
+             check.options.tolerance, origin_text(first_node_that_differs(&check)), first_stage_that_differs(&check));
+    printf("ok: within %g of the evaluator\n", check.options.tolerance);
+}

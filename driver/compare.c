@@ -1,0 +1,72 @@
+#include "driver/compare.h"
+
+#include "driver/ports.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A tensor of nearly zeros is as a rule what cancellation left, and its own size says nothing of the error to expect. */
+static const double SMALLEST_RANGE = 1e-2;
+static const double HALF_ROUNDING = 0x1p-9;
+
+static bool same_type(const Tensor *a, const Tensor *b) {
+    return same_string(tensor_type_text(a), tensor_type_text(b));
+}
+
+/* The first element that differs by more than any tolerance could excuse, or -1. */
+static int64_t first_mismatch(const Tensor *got, const Tensor *expected) {
+    for (int64_t i = 0, count = tensor_count(expected); i < count; i++) {
+        double a = tensor_real(got, i), b = tensor_real(expected, i);
+        if (dtype_is_float(expected->dtype) ? !(isfinite(a) && isfinite(b)) && a != b && !(isnan(a) && isnan(b))
+                                            : tensor_integer(got, i) != tensor_integer(expected, i))
+            return i;
+    }
+    return -1;
+}
+
+double tensor_error(const Tensor *got, const Tensor *expected) {
+    if (!same_type(got, expected) || first_mismatch(got, expected) >= 0)
+        return INFINITY;
+    double difference = 0, range = SMALLEST_RANGE;
+    for (int64_t i = 0, count = tensor_count(expected); i < count; i++) {
+        double number = tensor_real(expected, i);
+        if (isfinite(number)) {
+            difference = fmax(difference, fabs(tensor_real(got, i) - number));
+            range = fmax(range, fabs(number));
+        }
+    }
+    return difference / range;
+}
+
+double evaluation_error(Evaluation got, Evaluation expected) {
+    if (got.status != STATUS_OK || expected.status != STATUS_OK)
+        return got.status == expected.status ? 0 : INFINITY;
+    double error = 0;
+    FOR_EACH(output, expected.outputs)
+        error = fmax(error, tensor_error(got.outputs.items[output_index], output));
+    return error;
+}
+
+bool tensor_agrees(const Tensor *got, const Tensor *expected, double tolerance) {
+    return tensor_error(got, expected) <= tolerance + (expected->dtype == DTYPE_F16 ? HALF_ROUNDING : 0);
+}
+
+bool evaluation_agrees(Evaluation got, Evaluation expected, double tolerance) {
+    if (got.status != STATUS_OK || expected.status != STATUS_OK)
+        return got.status == expected.status;
+    FOR_EACH(output, expected.outputs)
+        if (!tensor_agrees(got.outputs.items[output_index], output, tolerance))
+            return false;
+    return true;
+}
+
+const char *difference_text(const Tensor *got, const Tensor *expected) {
+    if (!same_type(got, expected))
+        return format("expected %s, got %s", tensor_type_text(expected), tensor_type_text(got));
+    int64_t index = first_mismatch(got, expected);
+    if (index >= 0)
+        return format("element %" PRId64 ": expected %.17g, got %.17g", index, tensor_real(expected, index),
+                      tensor_real(got, index));
+    double error = tensor_error(got, expected);
+    return error > 0 ? format("off by %.1e of its range", error) : "equal";
+}

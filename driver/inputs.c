@@ -1,0 +1,198 @@
+/* A dimension's size comes from a file, --shape, --size or --dim, or else is a usual one. Floats are drawn from a
+ * normal distribution. Integers may be lengths, indices or anything else, so each integer input is filled with one
+ * number, and the candidates are tried until the library accepts them: the dimensions' sizes, largest first, then 1
+ * and 0. Lengths thus come out full, which is what a benchmark wants. */
+#include "driver/inputs.h"
+
+#include "driver/npy.h"
+#include "support/diagnostics.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ATTEMPTS = 256 };
+
+typedef LIST(int64_t) Numbers;
+
+static const char *port_names(Ports ports) {
+    Text names = {0};
+    FOR_EACH(port, ports)
+        text_print(&names, "%s'%s'", port_index ? ", " : "", printable(port.name));
+    return ports.count ? text_string(&names) : "none";
+}
+
+/* Both the name and the path may hold '=', so the longest name that fits wins. */
+static int port_named_by(Ports ports, const char *argument, const char **path) {
+    int found = -1;
+    *path = argument;
+    FOR_EACH(port, ports) {
+        const char *prefix = format("%s=", port.name);
+        if (starts_with(argument, prefix) && argument + strlen(prefix) > *path) {
+            found = port_index;
+            *path = argument + strlen(prefix);
+        }
+    }
+    if (found < 0 && (ports.count != 1 || strchr(argument, '=')))
+        fail("-i %s: expected NAME=FILE, where the inputs are %s", argument, port_names(ports));
+    return found < 0 ? 0 : found;
+}
+
+Tensors inputs_from_files(Ports ports, const Options *options) {
+    Tensors inputs = {NEW_ARRAY(const Tensor *, ports.count), ports.count};
+    FOR_EACH(argument, options->input_files) {
+        const char *path;
+        int index = port_named_by(ports, argument, &path);
+        const encc_port *port = &ports.items[index];
+        if (inputs.items[index])
+            fail_usage("-i gives '%s' twice", printable(port->name));
+        const Tensor *tensor = inputs.items[index] = npy_parse(file_map(path), path);
+        const char *mismatch = format("input '%s': expected %s, but '%s' holds %s", printable(port->name),
+                                      port_type_text(port), path, tensor_type_text(tensor));
+        if ((int)tensor->dtype != port->dtype)
+            fail("%s. Save the array with .astype('%s')", mismatch, dtype_long_name(port->dtype));
+        if (tensor->rank != port->rank)
+            fail("%s", mismatch);
+    }
+    return inputs;
+}
+
+static void set_size(Map *sizes, const char *dimension, int64_t size) {
+    map_put_string(sizes, dimension, duplicate(&size, sizeof size));
+}
+
+static void take_named_size(Map *sizes, Ports ports, Setting setting) {
+    bool found = false;
+    FOR_EACH(port, ports)
+        for (int axis = 0; axis < port.rank; axis++) {
+            const char *dimension = port.dims[axis];
+            if (port.shape[axis] < 0 &&
+                (same_string(dimension, setting.name) || same_string(dimension, format("\"%s\"", setting.name)))) {
+                set_size(sizes, dimension, strtoll(setting.value, NULL, 10));
+                found = true;
+            }
+        }
+    if (!found)
+        fail("no input has a dynamic dimension named '%s'; encc inspect shows them", setting.name);
+}
+
+static void take_shape(Map *sizes, Ports ports, Setting setting) {
+    Strings parts = split_text(setting.value, 'x');
+    FOR_EACH(port, ports) {
+        if (!same_string(port.name, setting.name))
+            continue;
+        FOR_EACH(part, parts) {
+            int64_t size;
+            if (parts.count != port.rank || !parse_count(part, &size) ||
+                (port.shape[part_index] >= 0 && port.shape[part_index] != size))
+                fail("--shape %s: expected %s, got %s", setting.name, port_type_text(&port), setting.value);
+            set_size(sizes, port.dims[part_index], size);
+        }
+        return;
+    }
+    fail("--shape %s: the inputs are %s", setting.name, port_names(ports));
+}
+
+static Map given_sizes(Ports ports, Tensors inputs, const Options *options) {
+    Map sizes = {0};
+    if (input_is_library(options)) { /* a model had them fixed as it was imported */
+        FOR_EACH(setting, options->import.dimensions)
+            take_named_size(&sizes, ports, setting);
+        FOR_EACH(setting, options->import.shapes)
+            take_shape(&sizes, ports, setting);
+    }
+    FOR_EACH(setting, options->sizes)
+        take_named_size(&sizes, ports, setting);
+    FOR_EACH(input, inputs)
+        for (int axis = 0; input && axis < input->rank; axis++)
+            set_size(&sizes, ports.items[input_index].dims[axis], input->dims[axis]);
+    return sizes;
+}
+
+static int64_t size_of_axis(const encc_port *port, int axis, const Map *sizes, UsualSizes usual) {
+    const char *name = port->dims[axis];
+    const int64_t *given = map_get_string(sizes, name);
+    if (port->shape[axis] >= 0 || given)
+        return port->shape[axis] >= 0 ? port->shape[axis] : *given;
+    return strcasestr(name, "batch") || same_string(name, "N") || same_string(name, "B") ? usual.batch : usual.other;
+}
+
+/* Box and Muller's method, over the hash of a counter. */
+static double random_normal(uint64_t seed, int64_t index) {
+    uint64_t bits = hash_bytes(&index, sizeof index, seed);
+    double radius = ((double)(bits >> 32) + 1) / 0x1p32, turn = (double)(uint32_t)bits / 0x1p32;
+    return sqrt(-2 * log(radius)) * cos(2 * M_PI * turn);
+}
+
+/* A bool with axes is a mask as a rule, and a lone one a switch. */
+static void fill_randomly(Tensor *tensor, uint64_t seed) {
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+        tensor_set_real(tensor, i, tensor->dtype == DTYPE_BOOL ? tensor->rank > 0 : random_normal(seed, i));
+}
+
+static void add_candidate(Numbers *candidates, int64_t number) {
+    FOR_EACH(candidate, *candidates)
+        if (candidate == number)
+            return;
+    PUSH(*candidates, number);
+    for (int i = candidates->count - 1; i > 0 && candidates->items[i - 1] < number; i--) {
+        candidates->items[i] = candidates->items[i - 1];
+        candidates->items[i - 1] = number;
+    }
+}
+
+static Numbers candidate_integers(Ports ports, Tensors inputs) {
+    Numbers candidates = {0};
+    add_candidate(&candidates, 1);
+    add_candidate(&candidates, 0);
+    FOR_EACH(input, inputs)
+        for (int axis = 0; axis < input->rank; axis++)
+            if (ports.items[input_index].shape[axis] < 0 || dtype_is_float(input->dtype))
+                add_candidate(&candidates, input->dims[axis]);
+    return candidates;
+}
+
+/* The digits of `attempt`, in the base of the candidates' count, pick one for each tensor. False if it has more. */
+static bool fill_integers(Tensors integers, Numbers candidates, int attempt) {
+    FOR_EACH(tensor, integers) {
+        for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+            tensor_set_integer((Tensor *)tensor, i, candidates.items[attempt % candidates.count]);
+        attempt /= candidates.count;
+    }
+    return attempt == 0;
+}
+
+Tensors inputs_make_up(const Library *library, UsualSizes usual, const Options *options) {
+    Ports ports = signature_of_library(library->model).inputs;
+    Tensors inputs = inputs_from_files(ports, options), integers = {0};
+    Map sizes = given_sizes(ports, inputs, options);
+    FOR_EACH(port, ports) {
+        if (inputs.items[port_index])
+            continue;
+        int64_t dims[ENCC_MAX_RANK];
+        for (int axis = 0; axis < port.rank; axis++)
+            dims[axis] = size_of_axis(&port, axis, &sizes, usual);
+        Tensor *tensor = tensor_new(port.dtype, port.rank, dims);
+        inputs.items[port_index] = tensor;
+        if (!dtype_is_integer(port.dtype))
+            fill_randomly(tensor, hash_bytes(port.name, strlen(port.name), (uint64_t)options->seed));
+        else if (!same_string(port.name, "stream_state")) /* zeros start a stream */
+            PUSH(integers, tensor);
+    }
+    Numbers candidates = candidate_integers(ports, inputs);
+    for (int attempt = 0; integers.count && attempt < MAX_ATTEMPTS; attempt++)
+        if (!fill_integers(integers, candidates, attempt) || library_evaluate(library, inputs).status == STATUS_OK)
+            break;
+    return inputs;
+}
+
+void inputs_print(Ports ports, Tensors inputs) {
+    FOR_EACH(input, inputs) {
+        printf("input %s: %s", printable(ports.items[input_index].name), tensor_type_text(input));
+        bool uniform = !dtype_is_float(input->dtype) && tensor_count(input) > 0;
+        for (int64_t i = 1; uniform && i < tensor_count(input); i++)
+            uniform = tensor_integer(input, i) == tensor_integer(input, 0);
+        printf("%s\n", uniform ? format(", all %" PRId64, tensor_integer(input, 0)) : "");
+    }
+}

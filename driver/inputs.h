@@ -1,0 +1,20 @@
+/* Inputs for running a model: from the files that -i names, or made up. */
+#ifndef ENCC_DRIVER_INPUTS_H
+#define ENCC_DRIVER_INPUTS_H
+
+#include "driver/library.h"
+
+/* One for each port, NULL where no file is given. Fails if a file's element type or rank is not the port's. */
+Tensors inputs_from_files(Ports ports, const Options *options);
+
+/* The sizes of dimensions that nothing else decides. */
+typedef struct UsualSizes {
+    int64_t batch, other;
+} UsualSizes;
+
+/* The files' inputs, and random ones for the other ports, with integers that the library accepts if there are any. */
+Tensors inputs_make_up(const Library *library, UsualSizes usual, const Options *options);
+
+void inputs_print(Ports ports, Tensors inputs);
+
+#endif

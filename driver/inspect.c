@@ -1,0 +1,52 @@
+/* encc inspect: what a model or a library takes and gives, and what the compiler makes of a model. */
+#include "driver/commands.h"
+#include "driver/library.h"
+#include "driver/stages.h"
+#include "support/diagnostics.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void print_ports(const char *title, Ports ports) {
+    int width = 0;
+    FOR_EACH(port, ports)
+        if ((int)strlen(printable(port.name)) > width)
+            width = (int)strlen(printable(port.name));
+    printf("%s:\n", title);
+    FOR_EACH(port, ports)
+        printf("  %-*s  %s%s%s\n", width, printable(port.name), port_type_text(&port),
+               port.flags & ENCC_PORT_READ_BY_PLAN ? "  (plan reads its values)" : "",
+               port.flags & ENCC_PORT_BOUNDED ? "  (plan gives an upper bound)" : "");
+}
+
+static void print_signature(Signature signature) {
+    print_ports("inputs", signature.inputs);
+    print_ports("outputs", signature.outputs);
+}
+
+static void inspect_library(const Options *options) {
+    Library library = library_open(options);
+    printf("entry: %s (ABI %u%s)\n", library.entry_name, library.model->abi_version,
+           library.profile ? ", built with --profile" : "");
+    print_signature(signature_of_library(library.model));
+}
+
+/* The summary comes first, since it is most wanted of a model that the import then refuses. */
+static void inspect_model(const Options *options) {
+    Model *model = stages_read_model(options);
+    progress(NULL);
+    if (model)
+        fputs(model_summary(model), stdout);
+    fflush(stdout);
+    Stages stages = stages_begin(model, options);
+    stages_run_pipeline(&stages, PIPELINE, options);
+    progress(NULL);
+    print_signature(signature_of_graph(LAST(stages).graph));
+}
+
+void command_inspect(const Options *options) {
+    if (input_is_library(options))
+        inspect_library(options);
+    else
+        inspect_model(options);
+}

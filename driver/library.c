@@ -1,0 +1,152 @@
+/* A library may export its entry under any name, which dlsym cannot search for, so the file's dynamic symbols are read
+ * first. That also keeps dlopen from running the code of a library that is not encc's, or faulting on a cut-off one. */
+#include "driver/library.h"
+
+#include "support/diagnostics.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static const char ENTRY_SUFFIX[] = "_entry";
+
+bool input_is_library(const Options *options) {
+    Bytes file = file_map(options->input);
+    bool elf = file.size >= SELFMAG && memcmp(file.data, ELFMAG, SELFMAG) == 0;
+    bool archive = file.size >= 8 && memcmp(file.data, "!<arch>\n", 8) == 0;
+    file_unmap(file);
+    return elf || archive;
+}
+
+static const void *part_of(Bytes file, uint64_t offset, uint64_t bytes, uint64_t alignment) {
+    if (offset > file.size || bytes > file.size - offset || offset % alignment)
+        fail("the library is truncated or damaged");
+    return (const char *)file.data + offset;
+}
+
+static const char *entry_among(Bytes file, const Elf64_Shdr *table, const Elf64_Shdr *strings) {
+    const Elf64_Sym *symbols = part_of(file, table->sh_offset, table->sh_size, _Alignof(Elf64_Sym));
+    const char *names = part_of(file, strings->sh_offset, strings->sh_size, 1);
+    for (const Elf64_Sym *symbol = symbols; symbol < symbols + table->sh_size / sizeof *symbols; symbol++) {
+        if (symbol->st_shndx == SHN_UNDEF || symbol->st_name >= strings->sh_size ||
+            ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_size < sizeof(encc_model))
+            continue;
+        const char *name = format("%.*s", (int)(strings->sh_size - symbol->st_name), names + symbol->st_name);
+        if (ends_with(name, ENTRY_SUFFIX))
+            return name;
+    }
+    return NULL;
+}
+
+static void require_this_architecture(const Elf64_Ehdr *header) {
+#ifdef __aarch64__
+    if (header->e_machine == EM_X86_64)
+        fail("the library is for x86-64, which this processor cannot run");
+#else
+    if (header->e_machine == EM_AARCH64)
+        fail("the library is for AArch64, which this processor cannot run");
+#endif
+}
+
+static const char *find_entry(Bytes file) {
+    const Elf64_Ehdr *header = part_of(file, 0, sizeof *header, 1);
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_type != ET_DYN)
+        fail("only a shared library can be loaded: compile the model to a .so");
+    require_this_architecture(header);
+    const Elf64_Shdr *sections =
+        part_of(file, header->e_shoff, header->e_shnum * sizeof *sections, _Alignof(Elf64_Shdr));
+    for (int i = 0; i < header->e_shnum; i++) {
+        bool is_table = sections[i].sh_type == SHT_DYNSYM && sections[i].sh_link < header->e_shnum;
+        const char *name = is_table ? entry_among(file, &sections[i], &sections[sections[i].sh_link]) : NULL;
+        if (name)
+            return name;
+    }
+    fail("encc did not make this library: it exports no encc_entry or NAME_entry");
+}
+
+static Library load(const char *path, int64_t threads) {
+    Bytes file = file_map(path);
+    Library library = {find_entry(file)};
+    file_unmap(file);
+    /* Without a slash, dlopen would search the system's folders. */
+    void *handle = dlopen(strchr(path, '/') ? path : format("./%s", path), RTLD_NOW | RTLD_LOCAL);
+    library.model = handle ? dlsym(handle, library.entry_name) : NULL;
+    if (!library.model)
+        fail("cannot load the library: %s", dlerror());
+    if (library.model->abi_version != ENCC_ABI_VERSION)
+        fail("expected a library of ABI version %d, got %u", ENCC_ABI_VERSION, library.model->abi_version);
+    int stem = (int)(strlen(library.entry_name) - strlen(ENTRY_SUFFIX));
+    library.profile = dlsym(handle, format("%.*s_profile", stem, library.entry_name));
+    if (threads != 1 && library.model->pool_create((int32_t)threads, &library.pool) != ENCC_OK)
+        fail("the library could not start %d threads", (int)threads);
+    return library;
+}
+
+Library library_open(const Options *options) {
+    if (options->compiler_flags.count)
+        fail_usage("%s applies to a model, and '%s' is compiled already", options->compiler_flags.items[0],
+                   options->input);
+    return load(options->input, options->threads);
+}
+
+Library library_compile(const Graph *graph, const Options *options) {
+    BackendOptions backend = options->backend;
+    backend.target = backend.target ? backend.target : "native";
+    progress("generating code");
+    Program program = backend_compile(graph, &backend);
+    /* The file stays open, because dlopen would take another one of the same number for this one. */
+    int descriptor = memfd_create("encc-model.so", MFD_CLOEXEC);
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    if (file)
+        link_program(&program, OUTPUT_SHARED, file);
+    if (!file || fflush(file) != 0 || ferror(file))
+        fail("cannot hold the library in memory: %s", strerror(errno));
+    progress(NULL);
+    return load(format("/proc/self/fd/%d", descriptor), options->threads);
+}
+
+void library_stop_threads(Library *library) {
+    if (library->pool)
+        library->model->pool_destroy(library->pool);
+    library->pool = NULL;
+}
+
+Call call_plan(const Library *library, Tensors inputs) {
+    const encc_model *model = library->model;
+    Call call = {library, NEW_ARRAY(encc_tensor, model->input_count), NEW_ARRAY(encc_tensor, model->output_count)};
+    FOR_EACH(input, inputs) {
+        call.inputs[input_index] = (encc_tensor){input->data, .dtype = input->dtype, .rank = input->rank};
+        memcpy(call.inputs[input_index].shape, input->dims, sizeof call.inputs->shape);
+    }
+    call.status = model->plan(call.inputs, call.outputs, library->pool, &call.workspace_bytes, &call.error);
+    if (call.status != ENCC_OK)
+        return call;
+    for (int i = 0; i < model->output_count; i++)
+        call.outputs[i].data = arena_allocate(&call.memory, call.outputs[i].capacity);
+    call.workspace = arena_allocate(&call.memory, call.workspace_bytes);
+    return call;
+}
+
+bool call_run(Call *call) {
+    if (call->status == ENCC_OK)
+        call->status = call->library->model->run(call->inputs, call->outputs, call->library->pool, call->workspace,
+                                                 call->workspace_bytes, &call->error);
+    return call->status == ENCC_OK;
+}
+
+Evaluation library_evaluate(const Library *library, Tensors inputs) {
+    Call call = call_plan(library, inputs);
+    Evaluation result = {STATUS_OK};
+    if (!call_run(&call))
+        result = (Evaluation){(Status)call.status, format("%s", call.error.message)};
+    for (int i = 0; call.status == ENCC_OK && i < library->model->output_count; i++) {
+        const encc_tensor *output = &call.outputs[i];
+        Tensor *copy = tensor_new(output->dtype, output->rank, output->shape);
+        memcpy(copy->data, output->data, (size_t)tensor_count(copy) * (size_t)dtype_bytes(copy->dtype));
+        PUSH(result.outputs, copy);
+    }
+    arena_release(&call.memory);
+    return result;
+}

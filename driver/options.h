@@ -1,0 +1,46 @@
+/* The command line. */
+#ifndef ENCC_DRIVER_OPTIONS_H
+#define ENCC_DRIVER_OPTIONS_H
+
+#include "backend/backend.h"
+#include "frontend/frontend.h"
+#include "passes/passes.h"
+
+typedef enum Command {
+    COMMAND_COMPILE,
+    COMMAND_INSPECT,
+    COMMAND_RUN,
+    COMMAND_BENCH,
+    COMMAND_CHECK,
+    COMMAND_OPT,
+    COMMAND_COUNT
+} Command;
+
+typedef struct Options {
+    Command command;
+    const char *input, *output;
+    ImportOptions import;
+    PassOptions passes;
+    BackendOptions backend;
+    const char *header, *dump_folder, *view;
+    Strings pass_names;    /* --passes */
+    Strings input_files;   /* -i NAME=FILE */
+    Settings sizes;        /* --size */
+    int64_t threads, seed; /* for running */
+    double seconds, tolerance;
+    bool help, version, list_operators;
+    Strings compiler_flags; /* those given that only a model can take */
+} Options;
+
+/* Exits with status 2 on a wrong command line. */
+Options options_parse(int count, char **arguments);
+const char *options_help(Command command);
+
+_Noreturn void fail_usage(const char *pattern, ...) PRINTF_LIKE(1);
+
+/* Whether the whole text is a number from 0 up. */
+bool parse_count(const char *text, int64_t *number);
+/* The parts between the separators. */
+Strings split_text(const char *text, char separator);
+
+#endif

@@ -1,0 +1,23 @@
+/* The inputs and outputs of a graph or of a library, in one form. */
+#ifndef ENCC_DRIVER_PORTS_H
+#define ENCC_DRIVER_PORTS_H
+
+#include "ir/graph.h"
+#include "runtime/encc.h"
+
+typedef LIST(encc_port) Ports;
+
+typedef struct Signature {
+    Ports inputs, outputs;
+} Signature;
+
+Signature signature_of_graph(const Graph *graph);
+Signature signature_of_library(const encc_model *model);
+
+const char *port_type_text(const encc_port *port);  /* "float32[batch, 161]" */
+const char *tensor_type_text(const Tensor *tensor); /* "float32[2, 161]" */
+
+/* A name from a model, with control characters escaped so that a terminal shows them. */
+const char *printable(const char *name);
+
+#endif

@@ -1,0 +1,77 @@
+/* encc run: .npy files in, .npy files out. A library is called, and a model goes to the evaluator. */
+#include "driver/commands.h"
+#include "driver/inputs.h"
+#include "driver/npy.h"
+#include "driver/stages.h"
+#include "support/diagnostics.h"
+#include "support/output.h"
+
+enum { LONGEST_FILE_NAME = 200 };
+
+/* Whatever the output's name, the file lies in the folder and is its own. */
+static const char *file_name_for(const char *name, Map *taken) {
+    char *stem = format("%.*s", LONGEST_FILE_NAME, name);
+    for (char *c = stem; *c; c++)
+        if (*c == '/' || (unsigned char)*c < ' ')
+            *c = '_';
+    const char *unique = stem;
+    for (int serial = 2; map_get_string(taken, unique); serial++)
+        unique = format("%s-%d", stem, serial);
+    map_put_string(taken, unique, unique);
+    return format("%s.npy", unique);
+}
+
+static Tensors every_input(Ports ports, const Options *options) {
+    Tensors inputs = inputs_from_files(ports, options);
+    FOR_EACH(port, ports)
+        if (!inputs.items[port_index])
+            fail("input '%s' is missing: add -i %s=FILE.npy, holding %s", printable(port.name), printable(port.name),
+                 port_type_text(&port));
+    return inputs;
+}
+
+static void write_outputs(Ports ports, Evaluation result, const char *folder) {
+    if (result.status != STATUS_OK)
+        fail("%s (status %d)", result.message, result.status);
+    progress(NULL);
+    folder_make(folder);
+    Map taken = {0};
+    FOR_EACH(output, result.outputs) {
+        const char *path = format("%s/%s", folder, file_name_for(ports.items[output_index].name, &taken));
+        npy_write(path, output);
+        printf("%s: %s\n", path, tensor_type_text(output));
+    }
+}
+
+static void run_library(const Options *options) {
+    if (options->import.dimensions.count || options->import.shapes.count)
+        fail_usage("--dim and --shape apply to a model, and '%s' is compiled already", options->input);
+    Library library = library_open(options);
+    Signature signature = signature_of_library(library.model);
+    Evaluation result = library_evaluate(&library, every_input(signature.inputs, options));
+    library_stop_threads(&library);
+    write_outputs(signature.outputs, result, options->output);
+}
+
+static void run_model(const Options *options) {
+    const PassOptions *passes = &options->passes;
+    bool needs_passes = passes->stream || passes->weights || passes->check_finite || passes->clamp_state > 0;
+    Stages stages = stages_begin(stages_read_model(options), options);
+    if (needs_passes && !options->pass_names.count)
+        stages_run_pipeline(&stages, PIPELINE, options);
+    stages_run_named(&stages, options);
+    const Graph *graph = LAST(stages).graph;
+    Signature signature = signature_of_graph(graph);
+    Tensors inputs = every_input(signature.inputs, options);
+    progress("evaluating");
+    write_outputs(signature.outputs, evaluate_graph(graph, inputs, NULL, NULL), options->output);
+}
+
+void command_run(const Options *options) {
+    if (!options->output)
+        fail_usage("no folder for the outputs: add -o DIR");
+    if (input_is_library(options))
+        run_library(options);
+    else
+        run_model(options);
+}

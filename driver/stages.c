@@ -1,0 +1,67 @@
+#include "driver/stages.h"
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/diagnostics.h"
+#include "support/output.h"
+
+#include <stdlib.h>
+
+static bool should_verify(const Options *options) {
+    return options->dump_folder || options->command == COMMAND_CHECK || options->command == COMMAND_OPT ||
+           getenv("ENCC_VERIFY");
+}
+
+/* The dump comes first, so that a graph that the verifier refuses can be read. */
+static void add_stage(Stages *stages, const char *name, Graph *graph, bool verify, const Options *options) {
+    if (options->dump_folder) {
+        folder_make(options->dump_folder);
+        file_write_text(format("%s/%02d-%s.ir", options->dump_folder, stages->count, name), graph_text(graph));
+    }
+    if (verify && !(stages->count && LAST(*stages).graph == graph))
+        graph_verify(graph, name);
+    PUSH(*stages, {name, graph});
+}
+
+Model *stages_read_model(const Options *options) {
+    progress("reading");
+    return ends_with(options->input, ".ir") ? NULL : model_read(options->input);
+}
+
+static Graph *parse_text(const Options *options) {
+    const ImportOptions *import = &options->import;
+    if (import->dimensions.count || import->shapes.count || import->values.count || import->outputs.count ||
+        import->max_trips)
+        fail_usage("--dim, --shape, --set, --outputs and --max-trips apply to an ONNX model, not to IR text");
+    return graph_parse(file_map(options->input));
+}
+
+Stages stages_begin(Model *model, const Options *options) {
+    progress("importing");
+    Stages stages = {0};
+    Graph *graph = model ? model_import(model, &options->import) : parse_text(options);
+    add_stage(&stages, "import", graph, !model || should_verify(options), options);
+    bool only_printed = options->command == COMMAND_OPT && !options->pass_names.count;
+    if (!model && !only_printed)
+        graph_prune(graph);
+    return stages;
+}
+
+static void run_pass(Stages *stages, const Pass *pass, const Options *options) {
+    progress(pass->name);
+    add_stage(stages, pass->name, pass->run(LAST(*stages).graph, &options->passes), should_verify(options), options);
+}
+
+void stages_run_pipeline(Stages *stages, const Pass *first, const Options *options) {
+    for (const Pass *pass = first; pass->name; pass++)
+        run_pass(stages, pass, options);
+}
+
+void stages_run_named(Stages *stages, const Options *options) {
+    FOR_EACH(name, options->pass_names) {
+        if (same_string(name, "all"))
+            stages_run_pipeline(stages, PIPELINE, options);
+        else
+            run_pass(stages, pass_named(name), options);
+    }
+}

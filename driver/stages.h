@@ -1,0 +1,25 @@
+/* Taking the input file through the import and the passes. */
+#ifndef ENCC_DRIVER_STAGES_H
+#define ENCC_DRIVER_STAGES_H
+
+#include "driver/options.h"
+
+typedef struct Stage {
+    const char *name; /* "import", or the pass that made the graph */
+    Graph *graph;     /* the stage before's own if the pass had nothing to do */
+} Stage;
+
+typedef LIST(Stage) Stages;
+
+/* NULL if the input is IR text. */
+Model *stages_read_model(const Options *options);
+
+/* The first stage: the model imported, or the IR text parsed. */
+Stages stages_begin(Model *model, const Options *options);
+
+/* Adds a stage for `first` and each later pass of PIPELINE. */
+void stages_run_pipeline(Stages *stages, const Pass *first, const Options *options);
+/* Adds a stage for each pass that --passes names. */
+void stages_run_named(Stages *stages, const Options *options);
+
+#endif
