@@ -13,6 +13,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
+include(cmake/embed.cmake)
 include(cmake/llvm.cmake)
 add_link_options(-fuse-ld=lld -B${ENCC_LLVM_BIN})
 
@@ -45,13 +46,12 @@ endif()
 encc_folder(backend encc_ir encc_runtime_images encc_llvm)
 target_sources(encc_backend PRIVATE backend/link/lld.cpp)
 encc_folder(driver encc_frontend encc_passes encc_backend ${CMAKE_DL_LIBS})
+encc_embed_text(encc_driver ABI_HEADER ${PROJECT_SOURCE_DIR}/runtime/encc.h)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/driver/main.c)
 add_executable(encc driver/main.c)
 target_compile_definitions(encc PRIVATE ENCC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(encc PRIVATE encc_driver)
-target_link_options(encc PRIVATE -Wl,--warn-unresolved-symbols)
-endif()
+target_link_options(encc PRIVATE -Wl,--warn-unresolved-symbols,--noinhibit-exec)
 
 enable_testing()
 add_subdirectory(tests)

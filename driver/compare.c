@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* A tensor of nearly zeros is as a rule what cancellation left, and its own size says nothing of the error to expect. */
+/* A tensor of nearly zeros is as a rule what cancellation left, and its own size says nothing of the error to expect.
+ */
 static const double SMALLEST_RANGE = 1e-2;
 static const double HALF_ROUNDING = 0x1p-9;
 

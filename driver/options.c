@@ -185,7 +185,8 @@ static const Option OPTIONS[] = {
     {"--emit", "VIEW", COMPILE, read_view, AT(view), "Write ir, llvm, asm, dot or html, and no library"},
     {"--passes", "A,B", RUN | OPT | MODEL_ONLY, read_passes, AT(pass_names),
      "Run these passes first; 'all' is the whole pipeline"},
-    {"--size", "NAME=N", BENCH | CHECK, read_dimension, AT(sizes), "A dimension of the random inputs; it stays dynamic"},
+    {"--size", "NAME=N", BENCH | CHECK, read_dimension, AT(sizes),
+     "A dimension of the random inputs; it stays dynamic"},
     {"--seed", "N", BENCH | CHECK, read_count, AT(seed), "Choose other random inputs"},
     {"--threads", "N", RUN | BENCH | CHECK, read_threads, AT(threads), "1 by default; 0 is one for each processor"},
     {"--seconds", "S", BENCH, read_positive, AT(seconds), "How long to measure; 2 by default"},
@@ -212,7 +213,8 @@ const char *options_help(Command command) {
     for (Command c = 0; c < COMMAND_COUNT; c++)
         if (c == command || command == COMMAND_COMPILE)
             text_print(&text, "  encc %-39s%s\n", COMMANDS[c].usage, COMMANDS[c].help);
-    text_print(&text, "\nOptions%s:\n", command == COMMAND_COMPILE ? " (for a command's own: encc COMMAND --help)" : "");
+    text_print(&text, "\nOptions%s:\n",
+               command == COMMAND_COMPILE ? " (for a command's own: encc COMMAND --help)" : "");
     for (const Option *option = OPTIONS; option < OPTIONS + COUNT_OF(OPTIONS); option++)
         if (option->commands & 1U << command)
             text_print(&text, "  %-23s%s\n", format("%s %s", option->name, option->value ? option->value : ""),

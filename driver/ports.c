@@ -46,14 +46,3 @@ const char *tensor_type_text(const Tensor *tensor) {
         text_print(&text, "%s%" PRId64, axis ? ", " : "", tensor->dims[axis]);
     return format("%s[%s]", dtype_long_name(tensor->dtype), text_string(&text));
 }
-
-const char *printable(const char *name) {
-    Text text = {0};
-    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
-        if (*c < ' ' || *c == 0x7f)
-            text_print(&text, "\\x%02x", *c);
-        else
-            text_append(&text, c, 1);
-    }
-    return text_string(&text);
-}

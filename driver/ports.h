@@ -17,7 +17,4 @@ Signature signature_of_library(const encc_model *model);
 const char *port_type_text(const encc_port *port);  /* "float32[batch, 161]" */
 const char *tensor_type_text(const Tensor *tensor); /* "float32[2, 161]" */
 
-/* A name from a model, with control characters escaped so that a terminal shows them. */
-const char *printable(const char *name);
-
 #endif

@@ -62,13 +62,3 @@ void model_release(Model *model) {
         file_unmap(mapping);
     *model = (Model){0};
 }
-
-const char *printable(const char *name) {
-    Text text = {0};
-    for (const char *at = or_empty(name); *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f)
-            text_print(&text, "\\x%02x", *at);
-        else
-            text_append(&text, at, 1);
-    return text_string(&text);
-}

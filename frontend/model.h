@@ -36,8 +36,6 @@ Messages message_fields(Model *model, const ProtobufCMessage *message, unsigned 
                         const ProtobufCMessageDescriptor *descriptor);
 
 static inline const char *or_empty(const char *string) { return string ? string : ""; }
-/* A name from the model, with control characters escaped for a terminal. */
-const char *printable(const char *name);
 
 /* weights.c */
 

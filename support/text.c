@@ -63,3 +63,13 @@ bool ends_with(const char *string, const char *suffix) {
     size_t length = strlen(string), tail = strlen(suffix);
     return length >= tail && same_string(string + length - tail, suffix);
 }
+
+const char *printable(const char *name) {
+    Text text = {0};
+    for (const char *at = name ? name : ""; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7f)
+            text_print(&text, "\\x%02x", *at);
+        else
+            text_append(&text, at, 1);
+    return text_string(&text);
+}

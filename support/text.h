@@ -26,4 +26,7 @@ bool same_string(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 
+/* A name from a model, with control characters escaped so that a terminal shows them. NULL gives "". */
+const char *printable(const char *name);
+
 #endif

@@ -1,0 +1,75 @@
+"""Running the encc command: build/encc, or the program that ENCC names."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from harness.abi import Feed, Library
+from harness.builder import Array, Builder
+
+ROOT = Path(__file__).resolve().parents[3]
+ENCC = Path(os.environ.get("ENCC", ROOT / "build/encc")).resolve()
+
+Model = Builder | onnx.ModelProto | Path
+
+_scratch = tempfile.TemporaryDirectory(prefix="encc-tests-")
+
+
+def scratch() -> Path:
+    """A new folder, which lasts until the tests end."""
+    return Path(tempfile.mkdtemp(dir=_scratch.name))
+
+
+def tool(*command: object, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
+    """Runs a program, which must end with that status. The options are subprocess.run's."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=600, check=False, **options)
+    assert done.returncode == status, f"{' '.join(words)}: status {done.returncode}\n{done.stdout[-2000:]}{done.stderr}"
+    return done
+
+
+def encc(*arguments: object, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
+    """Like `tool`, with the verifier on."""
+    options.setdefault("env", os.environ | {"ENCC_VERIFY": "1"})
+    return tool(ENCC, *arguments, status=status, **options)
+
+
+def save(model: Model) -> Path:
+    if isinstance(model, Path):
+        return model
+    path = scratch() / "model.onnx"
+    path.write_bytes((model.model() if isinstance(model, Builder) else model).SerializeToString())
+    return path
+
+
+def compile_model(model: Model, *flags: object, target: str | None = "native", suffix: str = ".so") -> Path:
+    """A target of None gives the default, which is code for every processor."""
+    path = scratch() / f"model{suffix}"
+    encc(save(model), "-o", path, *(["--target", target] if target else []), *flags)
+    return path
+
+
+def build(model: Model, *flags: object, target: str | None = "native") -> Library:
+    return Library(compile_model(model, *flags, target=target))
+
+
+def refusal(model: Model, *flags: object) -> str:
+    """The message with which encc must refuse the model."""
+    return encc(save(model), "-o", scratch() / "model.so", "--target", "native", *flags, status=1).stderr
+
+
+def evaluate(model: Model, feed: Feed, *flags: object) -> list[Array]:
+    """The evaluator's outputs after the import or, with "--passes", "all", after the passes."""
+    folder, arguments = scratch(), []
+    for index, (name, array) in enumerate(feed.items()):
+        np.save(folder / f"{index}.npy", array)
+        arguments += ["-i", f"{name}={folder}/{index}.npy"]
+    listing = encc("run", save(model), *arguments, "-o", folder / "outputs", *flags).stdout
+    return [np.load(line[: line.rindex(".npy: ")] + ".npy") for line in listing.splitlines()]
