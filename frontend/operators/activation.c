@@ -1,0 +1,106 @@
+/* Activations that are formulas over the elementwise primitives. Each lets NaN through unless its definition says
+ * otherwise, and none overflows on the way to a finite result. */
+#include "frontend/operators/compose.h"
+
+#include <math.h>
+
+static Value *is_negative(Builder *b, Value *x) { return build_with_number(b, OP_LESS, x, 0); }
+
+Value *gelu(Builder *b, Value *x, bool by_tanh) {
+    if (by_tanh) {
+        /* (1 + tanh(u)) / 2 is sigmoid(2u). */
+        double twice = 2 * sqrt(2 / M_PI);
+        Value *slope = plus(b, times(b, multiply(b, x, x), twice * 0.044715), twice);
+        return multiply(b, x, build_unary(b, OP_SIGMOID, multiply(b, x, slope)));
+    }
+    return multiply(b, x, plus(b, times(b, build_unary(b, OP_ERF, times(b, x, M_SQRT1_2)), 0.5), 0.5));
+}
+
+Value *swish(Builder *b, Value *x, double alpha) {
+    return multiply(b, x, build_unary(b, OP_SIGMOID, times(b, x, alpha)));
+}
+
+Value *leaky_relu(Builder *b, Value *x, Value *slope) {
+    Value *leaked = multiply(b, x, slope);
+    return build_select(b, is_negative(b, x), leaked, x);
+}
+
+Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta) {
+    return clamp(b, plus(b, times(b, x, alpha), beta), number_like(x, 0), number_like(x, 1));
+}
+
+/* x, or alpha * (exp(x * rate) - 1) where it is negative. */
+static Value *exponential_unit(Builder *b, Value *x, double alpha, double rate) {
+    Value *exponent = times(b, build_with_number(b, OP_MIN, x, 0), rate);
+    Value *curve = times(b, build_unary(b, OP_EXPM1, exponent), alpha);
+    return build_select(b, is_negative(b, x), curve, x);
+}
+
+static Value *softplus(Builder *b, Value *x) {
+    Value *small = build_unary(b, OP_EXP, build_unary(b, OP_NEG, build_unary(b, OP_ABS, x)));
+    Value *correction = build_unary(b, OP_LOG1P, small);
+    return add(b, build_with_number(b, OP_MAX, x, 0), correction);
+}
+
+enum { CELU, ELU, GELU, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, MISH, SELU, SOFTPLUS, SOFTSIGN, SWISH, THRESHOLDED_RELU };
+
+static Value *activated(Call *call, Value *x) {
+    static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
+    static const double ALPHAS[] = {[CELU] = 1,           [ELU] = 1,   [HARD_SIGMOID] = 0.2F, [LEAKY_RELU] = 0.01F,
+                                    [SELU] = 1.67326319F, [SWISH] = 1, [THRESHOLDED_RELU] = 1};
+    Builder *b = call->b;
+    double alpha = real_attribute(call, "alpha", ALPHAS[call->variant]);
+    switch (call->variant) {
+    case CELU: return exponential_unit(b, x, alpha, 1 / alpha);
+    case ELU: return exponential_unit(b, x, alpha, 1);
+    case GELU: return gelu(b, x, choice_attribute(call, "approximate", APPROXIMATIONS));
+    case HARD_SIGMOID: return hard_sigmoid(b, x, alpha, real_attribute(call, "beta", 0.5));
+    case HARD_SWISH: return multiply(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5));
+    case LEAKY_RELU: return leaky_relu(b, x, number_like(x, alpha));
+    case MISH: return multiply(b, x, build_unary(b, OP_TANH, softplus(b, x)));
+    case SELU: return times(b, exponential_unit(b, x, alpha, 1), real_attribute(call, "gamma", 1.05070102F));
+    case SOFTPLUS: return softplus(b, x);
+    case SOFTSIGN: return divide(b, x, plus(b, build_unary(b, OP_ABS, x), 1));
+    case SWISH: return swish(b, x, alpha);
+    default: return build_select(b, less(b, number_like(x, alpha), x), x, number_like(x, 0));
+    }
+}
+
+static void import_activation(Call *call) { set_output(call, 0, activated(call, real_operand(call, 0, ANY_RANK))); }
+
+/* Before opset 7, a vector of slopes goes along the channels. */
+static void import_prelu(Call *call) {
+    Value *x = input(call, 0), *slope = input(call, 1);
+    if (call->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 2)
+        slope = placed_at(call->b, slope, 1, x->shape.rank);
+    set_output(call, 0, leaky_relu(call->b, x, fitted_to(call->b, slope, x->shape, "the slope")));
+}
+
+static void import_shrink(Call *call) {
+    Builder *b = call->b;
+    Value *given = input(call, 0);
+    Value *x = dtype_is_float(given->dtype) ? given : build_cast(b, given, DTYPE_F64);
+    double bias = real_attribute(call, "bias", 0), threshold = real_attribute(call, "lambd", 0.5);
+    Value *lowered = plus(b, x, -bias), *raised = plus(b, x, bias);
+    Value *y = build_select(b, less(b, number_like(x, threshold), x), lowered, number_like(x, 0));
+    y = build_select(b, less(b, x, number_like(x, -threshold)), raised, y);
+    set_output(call, 0, build_cast(b, y, given->dtype));
+}
+
+const Operator ACTIVATION_OPERATORS[] = {
+    {"Celu", import_activation, CELU},
+    {"Elu", import_activation, ELU},
+    {"Gelu", import_activation, GELU},
+    {"HardSigmoid", import_activation, HARD_SIGMOID},
+    {"HardSwish", import_activation, HARD_SWISH},
+    {"LeakyRelu", import_activation, LEAKY_RELU},
+    {"Mish", import_activation, MISH},
+    {"PRelu", import_prelu},
+    {"Selu", import_activation, SELU},
+    {"Shrink", import_shrink},
+    {"Softplus", import_activation, SOFTPLUS},
+    {"Softsign", import_activation, SOFTSIGN},
+    {"Swish", import_activation, SWISH},
+    {"ThresholdedRelu", import_activation, THRESHOLDED_RELU},
+    {0},
+};
