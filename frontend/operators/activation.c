@@ -20,12 +20,12 @@ Value *swish(Builder *b, Value *x, double alpha) {
     return multiply(b, x, build_unary(b, OP_SIGMOID, times(b, x, alpha)));
 }
 
-Value *leaky_relu(Builder *b, Value *x, Value *slope) {
+static Value *leaky_relu(Builder *b, Value *x, Value *slope) {
     Value *leaked = multiply(b, x, slope);
     return build_select(b, is_negative(b, x), leaked, x);
 }
 
-Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta) {
+static Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta) {
     return clamp(b, plus(b, times(b, x, alpha), beta), number_like(x, 0), number_like(x, 1));
 }
 
@@ -42,23 +42,24 @@ static Value *softplus(Builder *b, Value *x) {
     return add(b, build_with_number(b, OP_MAX, x, 0), correction);
 }
 
-enum { CELU, ELU, GELU, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, MISH, SELU, SOFTPLUS, SOFTSIGN, SWISH, THRESHOLDED_RELU };
+enum { CELU, ELU, HARD_SIGMOID, HARD_SWISH, LEAKY_RELU, MISH, SELU, SOFTPLUS, SOFTSIGN, SWISH, THRESHOLDED_RELU };
 
-static Value *activated(Call *call, Value *x) {
-    static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
+/* A parameter that is NaN takes its default. Beta is also Selu's gamma. */
+static Value *activated(Builder *b, int kind, Value *x, double alpha, double beta) {
     static const double ALPHAS[] = {[CELU] = 1,           [ELU] = 1,   [HARD_SIGMOID] = 0.2F, [LEAKY_RELU] = 0.01F,
                                     [SELU] = 1.67326319F, [SWISH] = 1, [THRESHOLDED_RELU] = 1};
-    Builder *b = call->b;
-    double alpha = real_attribute(call, "alpha", ALPHAS[call->variant]);
-    switch (call->variant) {
+    if (isnan(alpha))
+        alpha = ALPHAS[kind];
+    if (isnan(beta))
+        beta = kind == SELU ? 1.05070102F : 0.5;
+    switch (kind) {
     case CELU: return exponential_unit(b, x, alpha, 1 / alpha);
     case ELU: return exponential_unit(b, x, alpha, 1);
-    case GELU: return gelu(b, x, choice_attribute(call, "approximate", APPROXIMATIONS));
-    case HARD_SIGMOID: return hard_sigmoid(b, x, alpha, real_attribute(call, "beta", 0.5));
+    case HARD_SIGMOID: return hard_sigmoid(b, x, alpha, beta);
     case HARD_SWISH: return multiply(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5));
     case LEAKY_RELU: return leaky_relu(b, x, number_like(x, alpha));
     case MISH: return multiply(b, x, build_unary(b, OP_TANH, softplus(b, x)));
-    case SELU: return times(b, exponential_unit(b, x, alpha, 1), real_attribute(call, "gamma", 1.05070102F));
+    case SELU: return times(b, exponential_unit(b, x, alpha, 1), beta);
     case SOFTPLUS: return softplus(b, x);
     case SOFTSIGN: return divide(b, x, plus(b, build_unary(b, OP_ABS, x), 1));
     case SWISH: return swish(b, x, alpha);
@@ -66,7 +67,24 @@ static Value *activated(Call *call, Value *x) {
     }
 }
 
-static void import_activation(Call *call) { set_output(call, 0, activated(call, real_operand(call, 0, ANY_RANK))); }
+static void import_activation(Call *call) {
+    double alpha = real_attribute(call, "alpha", NAN), beta = real_attribute(call, call->variant == SELU ? "gamma" : "beta", NAN);
+    set_output(call, 0, activated(call->b, call->variant, real_operand(call, 0, ANY_RANK), alpha, beta));
+}
+
+extern const Operator ACTIVATION_OPERATORS[];
+
+Value *activation_by_name(Builder *b, const char *name, Value *x, double alpha, double beta) {
+    for (const Operator *row = ACTIVATION_OPERATORS; row->name; row++)
+        if (row->import == import_activation && same_string(row->name, name))
+            return activated(b, row->variant, x, alpha, beta);
+    return NULL;
+}
+
+static void import_gelu(Call *call) {
+    static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
+    set_output(call, 0, gelu(call->b, real_operand(call, 0, ANY_RANK), choice_attribute(call, "approximate", APPROXIMATIONS)));
+}
 
 /* Before opset 7, a vector of slopes goes along the channels. */
 static void import_prelu(Call *call) {
@@ -90,7 +108,7 @@ static void import_shrink(Call *call) {
 const Operator ACTIVATION_OPERATORS[] = {
     {"Celu", import_activation, CELU},
     {"Elu", import_activation, ELU},
-    {"Gelu", import_activation, GELU},
+    {"Gelu", import_gelu},
     {"HardSigmoid", import_activation, HARD_SIGMOID},
     {"HardSwish", import_activation, HARD_SWISH},
     {"LeakyRelu", import_activation, LEAKY_RELU},

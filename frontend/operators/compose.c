@@ -3,42 +3,23 @@
 
 #include <inttypes.h>
 
-static Value *operand(Call *call, int index, int rank) {
-    return rank == ANY_RANK ? input(call, index) : ranked_input(call, index, rank);
+static Value *operand(Call *call, int index, int rank, TypeClass types) {
+    Value *x = typed_input(call, index, types);
+    return rank == ANY_RANK ? x : ranked_input(call, index, rank);
 }
 
-Value *real_operand(Call *call, int index, int rank) {
-    Value *x = operand(call, index, rank);
-    if (!dtype_is_float(x->dtype))
-        build_fail(call->b, "input %d: expected a floating-point tensor, got %s", index, value_type_text(x));
-    return x;
-}
+Value *real_operand(Call *call, int index, int rank) { return operand(call, index, rank, TYPES_FLOAT); }
 
 Value *real_operand_of_rank_at_least(Call *call, int index, int rank) {
-    Value *x = real_operand(call, index, ANY_RANK);
-    if (x->shape.rank < rank)
-        build_fail(call->b, "input %d: expected a rank of at least %d, got %s", index, rank, value_type_text(x));
-    return x;
+    require_rank_at_least(call, index, rank);
+    return typed_input(call, index, TYPES_FLOAT);
 }
 
 Value *index_operand(Call *call, int index, int rank) {
-    Value *x = operand(call, index, rank);
-    if (!dtype_is_integer(x->dtype))
-        build_fail(call->b, "input %d: expected an integer tensor, got %s", index, value_type_text(x));
-    return build_cast(call->b, x, DTYPE_I64);
+    return build_cast(call->b, operand(call, index, rank, TYPES_INTEGER), DTYPE_I64);
 }
 
-Value *scalar_operand(Call *call, int index) {
-    Value *x = input(call, index);
-    while (x->shape.rank > 0)
-        x = build_squeeze(call->b, build_conform_axis(call->b, x, 0, size_of(1), format("the size of input %d", index)),
-                          0);
-    return x;
-}
-
-Size size_operand(Call *call, int index) {
-    return sizes_of_value(call, scalar_operand(call, index), format("input %d", index)).items[0];
-}
+Value *scalar_operand(Call *call, int index) { return as_scalar(call, input(call, index), format("input %d", index)); }
 
 Value *shaped_operand(Call *call, int index, DType dtype, Shape shape, const char *what) {
     Value *x = ranked_input(call, index, shape.rank);
@@ -73,7 +54,7 @@ Value *placed_at(Builder *b, Value *x, int axis, int rank) {
     return build_reshape(b, x, shape);
 }
 
-Value *positions_along(Builder *b, DType dtype, Size length, int axis, int rank) {
+Value *counting_along(Builder *b, DType dtype, Size length, int axis, int rank) {
     return placed_at(b, build_cast(b, build_iota(b, length), dtype), axis, rank);
 }
 

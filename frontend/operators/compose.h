@@ -2,7 +2,7 @@
 #ifndef ENCC_FRONTEND_OPERATORS_COMPOSE_H
 #define ENCC_FRONTEND_OPERATORS_COMPOSE_H
 
-#include "frontend/operator.h"
+#include "frontend/operators/operands.h"
 
 static inline Value *add(Builder *b, Value *x, Value *y) { return build_binary(b, OP_ADD, x, y); }
 static inline Value *subtract(Builder *b, Value *x, Value *y) { return build_binary(b, OP_SUB, x, y); }
@@ -32,7 +32,6 @@ Value *real_operand(Call *call, int index, int rank);
 Value *real_operand_of_rank_at_least(Call *call, int index, int rank);
 Value *index_operand(Call *call, int index, int rank); /* of any integer type; gives i64 */
 Value *scalar_operand(Call *call, int index);          /* of one element; gives rank 0 */
-Size size_operand(Call *call, int index);              /* one integer */
 /* The input with the given element type and shape, or NULL if it is left out. */
 Value *optional_shaped_operand(Call *call, int index, DType dtype, Shape shape, const char *what);
 Value *shaped_operand(Call *call, int index, DType dtype, Shape shape, const char *what);
@@ -45,7 +44,7 @@ int64_t bounded_attribute(Call *call, const char *name, int64_t fallback, int64_
 /* x with axes of size 1 around it, so that its first axis is `axis` of `rank`. */
 Value *placed_at(Builder *b, Value *x, int axis, int rank);
 /* 0, 1, 2... along one axis of `rank`. */
-Value *positions_along(Builder *b, DType dtype, Size length, int axis, int rank);
+Value *counting_along(Builder *b, DType dtype, Size length, int axis, int rank);
 /* Requires that x broadcasts to the shape without enlarging it. Gives it the shape's rank, and keeps its ones. */
 Value *fitted_to(Builder *b, Value *x, Shape shape, const char *what);
 /* Splits an axis into [count, size / count]. Requires that it divides. */
@@ -68,10 +67,15 @@ typedef struct Normalized {
 Normalized standardized(Builder *b, Value *x, Axes axes, double epsilon);
 Normalized root_mean_square_normalized(Builder *b, Value *x, Axes axes, double epsilon);
 
+/* From attention.c: the attribute `scale`, or else 1 / sqrt(the last size). */
+Value *attention_scale(Call *call, const Value *query);
+/* The rest of ONNX Runtime's Attention, given its projections [batch, position, queries + keys + values]. */
+void attend_to_projections(Call *call, Value *projected, int mask_index, int past_index, int bias_index);
+
 /* From activation.c. */
 Value *gelu(Builder *b, Value *x, bool by_tanh);
 Value *swish(Builder *b, Value *x, double alpha);
-Value *leaky_relu(Builder *b, Value *x, Value *slope);
-Value *hard_sigmoid(Builder *b, Value *x, double alpha, double beta);
+/* An activation of that family by its operator's name, or NULL. A parameter that is NaN takes its default. */
+Value *activation_by_name(Builder *b, const char *name, Value *x, double alpha, double beta);
 
 #endif

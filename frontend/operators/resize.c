@@ -15,7 +15,7 @@ static Value *cubic_weights(Builder *b, Value *distance, double a) {
 
 Taps taps_around(Builder *b, Value *coordinates, Filter filter) {
     Size reach = filter.reach ? filter.reach : size_of(filter.kind == INTERPOLATE_CUBIC ? 2 : 1);
-    Value *offsets = positions_along(b, coordinates->dtype, size_times(reach, 2), 0, coordinates->shape.rank + 1);
+    Value *offsets = counting_along(b, coordinates->dtype, size_times(reach, 2), 0, coordinates->shape.rank + 1);
     offsets = subtract(b, offsets, size_like(offsets, size_plus(reach, -1)));
     Value *cells = add(b, build_unary(b, OP_FLOOR, coordinates), offsets);
     Value *distance = build_unary(b, OP_ABS, subtract(b, cells, coordinates));
@@ -70,7 +70,7 @@ static Value *unscaled(Builder *b, Value *positions, const Stretch *stretch, con
 }
 
 static Value *source_coordinates(Builder *b, const Stretch *stretch, const Method *method) {
-    Value *positions = positions_along(b, DTYPE_F64, stretch->to, 0, 1), *from = real_size(stretch->from);
+    Value *positions = counting_along(b, DTYPE_F64, stretch->to, 0, 1), *from = real_size(stretch->from);
     if (method->mapping == ASYMMETRIC)
         return unscaled(b, positions, stretch, method);
     Value *exact_length = divide(b, multiply(b, from, stretch->numerator), stretch->denominator);

@@ -1,8 +1,7 @@
 /* Operators that read or write an image at computed places. The image becomes a table with a row of channels for each
  * cell, so that one gather or scatter serves any number of axes. The cell -1 stands for anywhere outside. */
 #include "frontend/operators/interpolation.h"
-
-#include <inttypes.h>
+#include "frontend/operators/windows.h"
 
 /* The rows of the table for cells along one more axis. */
 static Value *nested_cells(Builder *b, Value *outer, Value *inner, Size size) {
@@ -72,7 +71,7 @@ static void import_grid_sample(Call *call) {
     for (int i = 0; i < count; i++)
         taps[i] = grid_taps(call, build_pick(b, grid, rank - 1, size_of(count - 1 - i)), x->shape.dims[i + 2]);
     Value *table = as_table(b, taps[0].weights && !dtype_is_float(x->dtype) ? build_cast(b, x, DTYPE_F64) : x);
-    Value *images = positions_along(b, DTYPE_I64, x->shape.dims[0], 0, rank - 1);
+    Value *images = counting_along(b, DTYPE_I64, x->shape.dims[0], 0, rank - 1);
     Value *y = sampled(b, table, x->shape, images, taps, FOLD_SUM);
     set_output(call, 0, build_move_axis(b, build_cast(b, y, x->dtype), rank - 1, 1));
 }
@@ -92,7 +91,7 @@ static void import_affine_grid(Call *call) {
     Value *grid = build_pick(b, theta, rank, size_of(count));
     for (int i = 0; i < count; i++) {
         Size size = size_of_at_least(b, sizes.items[i + 2], 0, "the grid's size");
-        Value *unit = plus(b, times(b, positions_along(b, DTYPE_F64, size, i + 1, rank), 2), corners ? 0 : 1);
+        Value *unit = plus(b, times(b, counting_along(b, DTYPE_F64, size, i + 1, rank), 2), corners ? 0 : 1);
         unit = plus(b, divide(b, unit, size_like(unit, size_max(size_plus(size, corners ? -1 : 0), size_of(1)))), -1);
         Value *column = build_pick(b, theta, rank, size_of(count - 1 - i));
         grid = add(b, grid, multiply(b, column, build_cast(b, unit, theta->dtype)));
@@ -115,7 +114,7 @@ static Bins bins_along(Call *call, Value *regions, int axis) {
     Value *start = placed_at(b, build_pick(b, regions, 1, size_of(1 - axis)), 0, 3);
     Value *length = subtract(b, placed_at(b, build_pick(b, regions, 1, size_of(3 - axis)), 0, 3), start);
     Value *width = divide(b, centred ? length : build_with_number(b, OP_MAX, length, 1), size_like(length, count));
-    Value *starts = add(b, start, multiply(b, positions_along(b, start->dtype, count, axis + 1, 3), width));
+    Value *starts = add(b, start, multiply(b, counting_along(b, start->dtype, count, axis + 1, 3), width));
     int64_t ratio = bounded_attribute(call, "sampling_ratio", 0, 0);
     if (ratio > 0)
         return (Bins){starts, width, literal_integer(DTYPE_I64, ratio)};
@@ -167,20 +166,9 @@ static void import_roi_align(Call *call) {
     set_output(call, 0, build_move_axis(b, y, 3, 1));
 }
 
-static int64_t listed_number(Call *call, const char *name, int index, int count, int64_t lowest) {
-    Numbers numbers = integers_attribute(call, name);
-    if (numbers.count && numbers.count != count)
-        build_fail(call->b, "attribute '%s': expected %d numbers, got %d", name, count, numbers.count);
-    int64_t number = numbers.count ? numbers.items[index] : lowest;
-    if (number < lowest || number > INT32_MAX)
-        build_fail(call->b, "attribute '%s': expected %" PRId64 " to %d, got %" PRId64, name, lowest, INT32_MAX,
-                   number);
-    return number;
-}
-
 /* For each element of the shape in turn, its position along one axis. */
 static Value *flat_positions(Builder *b, Shape shape, int axis) {
-    Value *positions = positions_along(b, DTYPE_I64, shape.dims[axis], axis, shape.rank);
+    Value *positions = counting_along(b, DTYPE_I64, shape.dims[axis], axis, shape.rank);
     return joined_axes(b, build_broadcast(b, positions, shape), 0, shape.rank);
 }
 
@@ -191,10 +179,10 @@ static Shape slide_kernel(Call *call, Shape image, Shape kernel, Value **cells) 
     int64_t strides[MAX_RANK], dilations[MAX_RANK], before[MAX_RANK];
     Shape places = image;
     for (int i = 0; i < count; i++) {
-        strides[i] = listed_number(call, "strides", i, count, 1);
-        dilations[i] = listed_number(call, "dilations", i, count, 1);
-        before[i] = listed_number(call, "pads", i, 2 * count, 0);
-        Size padded = size_plus(image.dims[i], before[i] + listed_number(call, "pads", count + i, 2 * count, 0));
+        strides[i] = window_attribute(call, "strides", i, count, 1)->constant;
+        dilations[i] = window_attribute(call, "dilations", i, count, 1)->constant;
+        before[i] = window_attribute(call, "pads", i, 2 * count, 0)->constant;
+        Size padded = size_plus(image.dims[i], before[i] + window_attribute(call, "pads", count + i, 2 * count, 0)->constant);
         Size room = size_subtract(size_plus(padded, -1), size_times(size_plus(kernel.dims[i], -1), dilations[i]));
         places.dims[i] = size_max(size_plus(size_divide(room, size_of(strides[i])), 1), size_of(0));
     }
@@ -242,7 +230,7 @@ static void import_deformable_convolution(Call *call) {
         Value *moves = build_pick(b, offsets, 2, size_of(i));
         taps[i] = taps_around(b, add(b, moves, build_cast(b, cells[i], x->dtype)), (Filter){INTERPOLATE_LINEAR});
     }
-    Value *numbers = positions_along(b, DTYPE_I64, points.dims[0], 0, 3);
+    Value *numbers = counting_along(b, DTYPE_I64, points.dims[0], 0, 3);
     Value *read = sampled(b, as_table(b, images), images->shape, numbers, taps, FOLD_SUM);
     Value *mask = optional_shaped_operand(call, 4, x->dtype, image_shape(batch, per_image, places), "the mask");
     if (mask)

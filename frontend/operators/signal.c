@@ -18,12 +18,12 @@ typedef struct Transform {
 
 /* [rows, parts in, columns, parts out]: the real matrices that multiply by exp(sign 2 pi i row column / length). */
 static Value *rotations(Builder *b, Size rows, Size parts_in, Transform transform) {
-    Value *turns = positions_along(b, DTYPE_I64, rows, 0, 4);
-    turns = multiply(b, turns, positions_along(b, DTYPE_I64, transform.bins, 2, 4));
+    Value *turns = counting_along(b, DTYPE_I64, rows, 0, 4);
+    turns = multiply(b, turns, counting_along(b, DTYPE_I64, transform.bins, 2, 4));
     turns = build_cast(b, build_binary(b, OP_REM, turns, literal_size(transform.length)), DTYPE_F64);
     Value *angles = times(b, divide(b, turns, size_like(turns, transform.length)), transform.sign * 2 * M_PI);
-    Value *quarters = positions_along(b, DTYPE_F64, parts_in, 1, 4);
-    quarters = subtract(b, quarters, positions_along(b, DTYPE_F64, size_of(transform.parts), 3, 4));
+    Value *quarters = counting_along(b, DTYPE_F64, parts_in, 1, 4);
+    quarters = subtract(b, quarters, counting_along(b, DTYPE_F64, size_of(transform.parts), 3, 4));
     return build_unary(b, OP_COS, add(b, angles, times(b, quarters, M_PI_2)));
 }
 
@@ -83,7 +83,7 @@ static Value *transformed_along(Call *call, Value *x, int axis) {
     bool inverse = integer_attribute(call, "inverse", 0), one_sided = integer_attribute(call, "onesided", 0);
     bool to_real = inverse && one_sided;
     Size given = x->shape.dims[axis], length = to_real ? size_times(size_plus(given, -1), 2) : given;
-    length = size_of_at_least(b, optional_input(call, 1) ? size_operand(call, 1) : length, 1, "the transform's length");
+    length = size_of_at_least(b, optional_input(call, 1) ? input_size(call, 1, "the length") : length, 1, "the transform's length");
     Transform transform = {length, one_sided && !inverse ? one_side_of(length) : length, to_real ? 1 : 2,
                            inverse ? 1 : -1};
     Size used = size_min(given, to_real ? one_side_of(length) : length);
@@ -118,13 +118,13 @@ static void import_dft(Call *call) {
     Value *x = real_operand_of_rank_at_least(call, 0, 2);
     require_parts(b, x);
     Size rank = size_of(x->shape.rank);
-    Size given = optional_input(call, 2) ? size_operand(call, 2)
+    Size given = optional_input(call, 2) ? input_size(call, 2, "the axis")
                                          : size_of(integer_attribute(call, "axis", call->opset < 20 ? 1 : -2));
     Size axis = size_select(size_less(given, size_of(0)), size_add(given, rank), given);
     build_check(b, size_and(size_at_most(size_of(0), axis), size_less(axis, size_plus(rank, -1))), STATUS_VALUE,
                 "expected an axis before the last of " SHOWN_0 ", got " SHOWN_1, SIZES(rank, given));
     if (optional_input(call, 1))
-        size_operand(call, 1); /* measured outside the ifs, whose results' sizes depend on it */
+        input_size(call, 1, "the length"); /* measured outside the ifs, whose results' sizes depend on it */
     set_output(call, 0,
                size_is_constant(axis) ? transformed_along(call, x, (int)axis->constant)
                                       : transformed_along_any(call, x, axis, 0));
@@ -135,10 +135,10 @@ static void import_stft(Call *call) {
     Value *x = real_operand_of_rank_at_least(call, 0, 2);
     x = x->shape.rank == 2 ? build_unsqueeze(b, x, 2) : real_operand(call, 0, 3);
     require_parts(b, x);
-    Size step = size_of_at_least(b, size_operand(call, 1), 1, "the frame step"), length = x->shape.dims[1];
+    Size step = size_of_at_least(b, input_size(call, 1, "the frame step"), 1, "the frame step"), length = x->shape.dims[1];
     Value *window = optional_input(call, 2) ? real_operand(call, 2, 1) : NULL;
     if (optional_input(call, 3))
-        length = size_operand(call, 3);
+        length = input_size(call, 3, "the frame length");
     if (window)
         length = optional_input(call, 3) ? build_require_equal(b, last_size(window), length, "the window's length")
                                          : last_size(window);
@@ -155,9 +155,9 @@ static void import_window(Call *call) {
     static const double TERMS[][3] = {{0.5, -0.5}, {25.0 / 46, -21.0 / 46}, {0.42, -0.5, 0.08}};
     Builder *b = call->b;
     const double *terms = TERMS[call->variant];
-    Size size = size_of_at_least(b, size_operand(call, 0), 0, "the window's size");
+    Size size = size_of_at_least(b, input_size(call, 0, "the size"), 0, "the window's size");
     Size period = size_plus(size, integer_attribute(call, "periodic", 1) ? 0 : -1);
-    Value *angles = times(b, positions_along(b, DTYPE_F64, size, 0, 1), 2 * M_PI);
+    Value *angles = times(b, counting_along(b, DTYPE_F64, size, 0, 1), 2 * M_PI);
     angles = divide(b, angles, size_like(angles, period));
     Value *y = plus(b, times(b, build_unary(b, OP_COS, angles), terms[1]), terms[0]);
     if (terms[2] != 0)
@@ -174,15 +174,15 @@ static Value *mel_operand(Call *call, int index) {
 /* Triangles whose corners are evenly spaced in mels, and rounded down to whole bins. */
 static void import_mel_weight_matrix(Call *call) {
     Builder *b = call->b;
-    Size filters = size_of_at_least(b, size_operand(call, 0), 0, "the number of mel bins"),
+    Size filters = size_of_at_least(b, input_size(call, 0, "the size"), 0, "the number of mel bins"),
          count = size_plus(filters, 2);
-    Size length = size_of_at_least(b, size_operand(call, 1), 0, "the transform's length");
+    Size length = size_of_at_least(b, input_size(call, 1, "the length"), 0, "the transform's length");
     Value *low = mel_operand(call, 3), *step = divide(b, subtract(b, mel_operand(call, 4), low), size_like(low, count));
-    Value *mels = add(b, multiply(b, positions_along(b, DTYPE_F64, count, 0, 1), step), low);
+    Value *mels = add(b, multiply(b, counting_along(b, DTYPE_F64, count, 0, 1), step), low);
     Value *corners = multiply(b, times(b, build_unary(b, OP_EXPM1, mels), 700), size_like(low, size_plus(length, 1)));
     corners = build_unary(b, OP_FLOOR, divide(b, corners, build_cast(b, scalar_operand(call, 2), DTYPE_F64)));
     Value *centre = build_slice(b, corners, 0, size_of(1), filters);
-    Value *bins = positions_along(b, DTYPE_F64, one_side_of(length), 0, 2);
+    Value *bins = counting_along(b, DTYPE_F64, one_side_of(length), 0, 2);
     Value *left = build_slice(b, corners, 0, size_of(0), filters),
           *right = build_slice(b, corners, 0, size_of(2), filters);
     Value *foot = build_select(b, less(b, bins, centre), left, right);

@@ -1,0 +1,204 @@
+/* Products of 8-bit tensors. The one integer kernel multiplies uint8 by int8, so operands of the other type are
+ * shifted by 128 along with their zeros. The zeros stay out of the product, since
+ *
+ *     sum (x - p)(w - q)  =  sum x w  -  p sum (w - q)  -  q sum x. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/quantized.h"
+#include "frontend/operators/windows.h"
+
+static Value *shifted(Builder *b, Value *x, DType dtype) {
+    if (x->dtype == dtype)
+        return x;
+    if (x->dtype != DTYPE_U8 && x->dtype != DTYPE_I8)
+        build_fail(b, "expected operands of type int8 or uint8, got %s", dtype_long_name(x->dtype));
+    Value *bytes = build_binary(b, OP_XOR, build_bitcast(b, x, DTYPE_U8), literal_integer(DTYPE_U8, 128));
+    return build_bitcast(b, bytes, dtype);
+}
+
+static Quantized stored_as(Builder *b, Quantized x, DType dtype) {
+    x.integers = shifted(b, x.integers, dtype);
+    x.zero = shifted(b, x.zero, dtype);
+    return x;
+}
+
+static Value *widened(Builder *b, Value *x) { return build_cast(b, x, DTYPE_I32); }
+
+static Value *centred(Builder *b, Quantized x) {
+    Value *wide = widened(b, x.integers);
+    return subtract(b, wide, widened(b, x.zero));
+}
+
+/* Every 8-bit matmul is made here. A depth above 1 needs weights [k, n]. */
+static Value *integer_product(Builder *b, Quantized x, Quantized weights, int depth) {
+    Value *sums = depth > 1 ? build_matmul(b, x.integers, weights.integers, depth)
+                            : expand_matmul(b, x.integers, weights.integers);
+    if (!value_is_all(x.zero, 0)) {
+        Value *columns = build_reduce(b, centred(b, weights), AXIS(last_axis(weights.integers) - 1), FOLD_SUM);
+        sums = subtract(b, sums, multiply(b, widened(b, x.zero), columns));
+    }
+    if (!value_is_all(weights.zero, 0)) {
+        int rank = x.integers->shape.rank;
+        Value *rows = build_reduce(b, widened(b, x.integers), axes_from(rank - depth, rank), FOLD_SUM);
+        rows = joined_axes(b, rows, rank - depth, rank);
+        sums = subtract(b, sums, multiply(b, rows, widened(b, weights.zero)));
+    }
+    return sums;
+}
+
+static Value *scaled(Builder *b, Value *sums, Value *bias, Value *x_scale, Value *weights_scale) {
+    sums = add_optional(b, sums, bias);
+    if (!x_scale)
+        return sums;
+    Value *scale = multiply(b, x_scale, weights_scale);
+    return multiply(b, build_cast(b, sums, scale->dtype), scale);
+}
+
+static bool varies_along(const Value *parameter, int from_end) {
+    return parameter && parameter->shape.rank >= from_end && !size_is(parameter->shape.dims[parameter->shape.rank - from_end], 1);
+}
+
+Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias) {
+    bool row = x.integers->shape.rank == 1, column = weights.integers->shape.rank == 1;
+    if (x.integers->shape.rank == 0 || weights.integers->shape.rank == 0)
+        build_fail(b, "expected vectors or matrices, got a scalar");
+    int summed = column ? 1 : 2;
+    if (varies_along(x.zero, 1) || varies_along(x.scale, 1) || varies_along(weights.zero, summed) || varies_along(weights.scale, summed))
+        build_fail(b, "scales and zero points may not vary along the axis that is summed");
+    if (row)
+        x.integers = build_unsqueeze(b, x.integers, 0);
+    if (column)
+        weights.integers = build_unsqueeze(b, weights.integers, 1);
+    x = stored_as(b, x, DTYPE_U8);
+    Value *y = scaled(b, integer_product(b, x, stored_as(b, weights, DTYPE_I8), 1), bias, x.scale, weights.scale);
+    if (row)
+        y = build_squeeze(b, y, last_axis(y) - 1);
+    return column ? build_squeeze(b, y, last_axis(y)) : y;
+}
+
+/* A parameter of the filters as a vector, for a result with channels last. */
+static Value *by_filter(Builder *b, Value *parameter) {
+    return parameter && parameter->shape.rank > 0 ? flattened(b, parameter) : parameter;
+}
+
+/* With channels last. Groups are too narrow for the integer kernel, and are computed in int32. */
+static Value *convolution_sums(Call *call, Quantized x, Quantized weights) {
+    Builder *b = call->b;
+    Shape shape = weights.integers->shape;
+    if (integer_attribute(call, "group", 1) != 1 || shape.rank != x.integers->shape.rank) {
+        Value *wide = centred(b, x);
+        return channels_last(b, expand_convolution(call, wide, centred(b, weights), NULL));
+    }
+    Windows windows = windows_from_attributes(call, x.integers->shape, shape.dims + 2);
+    x.integers = channels_last(b, build_conform_axis(b, x.integers, 1, shape.dims[1], "the input's channels"));
+    x.integers = windows_over(b, x.integers, &windows, x.zero);
+    weights.integers = build_move_axis(b, joined_axes(b, channels_last(b, weights.integers), 1, shape.rank), 0, 1);
+    weights.zero = by_filter(b, weights.zero);
+    return integer_product(b, x, weights, windows.rank + 1);
+}
+
+static bool is_by_filter(const Value *parameter) {
+    return !parameter || parameter->shape.rank == 0 || size_is(shape_product(parameter->shape, 1, parameter->shape.rank), 1);
+}
+
+Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias) {
+    Builder *b = call->b;
+    if (x.zero->shape.rank > 0 || (x.scale && x.scale->shape.rank > 0) || !is_by_filter(weights.zero) || !is_by_filter(weights.scale))
+        build_fail(b, "expected one scale and zero point for the input, and one for all filters or for each");
+    x = stored_as(b, x, DTYPE_U8);
+    Value *sums = convolution_sums(call, x, stored_as(b, weights, DTYPE_I8));
+    return channels_first(b, scaled(b, sums, bias, x.scale, by_filter(b, weights.scale)));
+}
+
+enum { BY_ROW = -2, BY_COLUMN = -1, BY_FILTER = 0 };
+
+static void import_matmul_integer(Call *call) {
+    Quantized x = quantized_operand(call, 0, -1, 2, BY_ROW);
+    set_output(call, 0, quantized_matmul(call->b, x, quantized_operand(call, 1, -1, 3, BY_COLUMN), NULL));
+}
+
+static void import_convolution_integer(Call *call) {
+    Quantized x = quantized_operand(call, 0, -1, 2, 1);
+    set_output(call, 0, quantized_convolution(call, x, quantized_operand(call, 1, -1, 3, BY_FILTER), NULL));
+}
+
+static void import_linear_matmul(Call *call) {
+    Quantized x = quantized_operand(call, 0, 1, 2, BY_ROW);
+    set_quantized_output(call, quantized_matmul(call->b, x, quantized_operand(call, 3, 4, 5, BY_COLUMN), NULL), 6, DTYPE_U8);
+}
+
+static void import_linear_convolution(Call *call) {
+    require_rank_at_least(call, 3, 3);
+    Quantized x = quantized_operand(call, 0, 1, 2, 1), weights = quantized_operand(call, 3, 4, 5, BY_FILTER);
+    Value *bias = optional_shaped_operand(call, 8, DTYPE_I32, SHAPE(weights.integers->shape.dims[0]), "the bias");
+    set_quantized_output(call, quantized_convolution(call, x, weights, bias), 6, DTYPE_U8);
+}
+
+static Quantized transposed(Builder *b, Quantized x) {
+    Value **parts[] = {&x.integers, &x.zero, &x.scale};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if ((*parts[i])->shape.rank == 2)
+            *parts[i] = build_move_axis(b, *parts[i], 0, 1);
+    return x;
+}
+
+/* Gemm's operand `index`, from the inputs that start at `first`. */
+static Quantized gemm_operand(Call *call, int index, int first) {
+    bool turned = integer_attribute(call, index == 0 ? "transA" : "transB", 0);
+    ranked_input(call, first, 2);
+    Quantized x = quantized_operand(call, first, first + 1, first + 2, turned ? 1 - index : index);
+    return turned ? transposed(call->b, x) : x;
+}
+
+static void import_quantized_gemm(Call *call) {
+    Builder *b = call->b;
+    Quantized x = gemm_operand(call, 0, 0), weights = gemm_operand(call, 1, 3);
+    Shape shape = SHAPE(x.integers->shape.dims[0], last_size(weights.integers));
+    Value *bias = optional_input(call, 6) ? fitted_to(b, widened(b, input(call, 6)), shape, "the bias") : NULL;
+    x.scale = times(b, x.scale, real_attribute(call, "alpha", 1));
+    Value *y = quantized_matmul(b, x, weights, bias);
+    if (optional_input(call, 7))
+        set_quantized_output(call, y, 7, DTYPE_U8);
+    else
+        set_output(call, 0, y);
+}
+
+static Value *with_real_bias(Call *call, Value *y, int index) {
+    if (!optional_input(call, index))
+        return y;
+    return add(call->b, y, fitted_to(call->b, input_like(call, index, y), y->shape, "the bias"));
+}
+
+static void import_dynamic_matmul(Call *call) {
+    Quantized x = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));
+    Value *y = quantized_matmul(call->b, x, quantized_operand(call, 1, 2, 3, BY_COLUMN), NULL);
+    set_output(call, 0, with_real_bias(call, y, 4));
+}
+
+/* ONNX Runtime's fusion does not mind which scale is whose, so they are applied to the result as they come. */
+static void import_matmul_integer_to_float(Call *call) {
+    Builder *b = call->b;
+    Quantized x = quantized_operand(call, 0, -1, 4, BY_ROW);
+    Value *sums = quantized_matmul(b, x, quantized_operand(call, 1, -1, 5, BY_COLUMN), NULL);
+    Value *y = scaled(b, sums, NULL, real_operand(call, 2, ANY_RANK), real_operand(call, 3, ANY_RANK));
+    set_output(call, 0, with_real_bias(call, build_conform(b, y, sums->shape, "the scaled product"), 6));
+}
+
+static void import_quantized_attention(Call *call) {
+    ranked_input(call, 0, 3);
+    ranked_input(call, 1, 2);
+    Quantized x = quantized_operand(call, 0, 3, 6, BY_ROW);
+    Value *projected = quantized_matmul(call->b, x, quantized_operand(call, 1, 4, 7, BY_COLUMN), NULL);
+    attend_to_projections(call, with_real_bias(call, projected, 2), 5, 8, call->input_count);
+}
+
+const Operator INTEGER_PRODUCT_OPERATORS[] = {
+    {"ConvInteger", import_convolution_integer},
+    {"MatMulInteger", import_matmul_integer},
+    {"QLinearConv", import_linear_convolution},
+    {"QLinearMatMul", import_linear_matmul},
+    {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", import_matmul_integer_to_float},
+    {"com.microsoft.QAttention", import_quantized_attention},
+    {"com.microsoft.QGemm", import_quantized_gemm},
+    {0},
+};

@@ -1,0 +1,78 @@
+/* TfIdfVectorizer on integers: every window of a row is compared with every n-gram of the pool. */
+#include "frontend/operators/compose.h"
+
+#include <inttypes.h>
+
+enum { MOST_SKIPS = 1024 };
+
+/* How often each of the grams [gram, n] occurs in each row: [gram, row]. */
+static Value *occurrences(Builder *b, Value *rows, Value *grams, int64_t skip) {
+    Value *windows = build_window(b, rows, 1, last_size(grams), size_of(1), size_of(skip + 1));
+    grams = build_unsqueeze(b, build_unsqueeze(b, grams, 1), 1);
+    Value *same = build_cast(b, build_binary(b, OP_EQUAL, windows, grams), DTYPE_F32);
+    Value *counts = build_reduce(b, build_reduce(b, same, AXIS(3), FOLD_PRODUCT), AXIS(2), FOLD_SUM);
+    return joined_axes(b, counts, 1, 4);
+}
+
+static int64_t largest_skip(Call *call, Size length) {
+    int64_t skips = bounded_attribute(call, "max_skip_count", -1, 0);
+    if (length->highest < skips)
+        skips = length->highest;
+    if (skips > MOST_SKIPS)
+        build_fail(call->b, "attribute 'max_skip_count': expected at most %d, got %" PRId64, MOST_SKIPS, skips);
+    return skips;
+}
+
+/* [output, row]. */
+static Value *counted(Call *call, Value *rows, Numbers places, int64_t width) {
+    Builder *b = call->b;
+    Numbers pool = integers_attribute(call, "pool_int64s"), starts = integers_attribute(call, "ngram_counts");
+    int64_t shortest = bounded_attribute(call, "min_gram_length", 0, 1), longest = bounded_attribute(call, "max_gram_length", 0, shortest);
+    Value *totals = build_fill(b, DTYPE_F32, SHAPE(size_of(width), rows->shape.dims[0]), 0);
+    int64_t done = 0;
+    for (int n = 1; n <= starts.count && n <= longest; n++) {
+        int64_t start = starts.items[n - 1], end = n < starts.count ? starts.items[n] : pool.count;
+        if (start < 0 || end < start || end > pool.count || (end - start) % n || done + (end - start) / n > places.count)
+            build_fail(b, "attribute 'ngram_counts' does not fit 'pool_int64s' and 'ngram_indexes' for %d-grams", n);
+        int count = (int)(end - start) / n;
+        if (n >= shortest && count > 0) {
+            Value *grams = build_reshape(b, literal_integers(count * n, pool.items + start), SHAPE(size_of(count), size_of(n)));
+            Value *counts = occurrences(b, rows, grams, 0);
+            for (int64_t skip = 1; n > 1 && skip <= largest_skip(call, last_size(rows)); skip++)
+                counts = add(b, counts, occurrences(b, rows, grams, skip));
+            totals = build_scatter(b, totals, literal_integers(count, places.items + done), counts, FOLD_SUM);
+        }
+        done += count;
+    }
+    return totals;
+}
+
+static void import_tf_idf(Call *call) {
+    static const char *const MODES[] = {"TF", "IDF", "TFIDF", NULL};
+    enum { TF, IDF };
+    Builder *b = call->b;
+    bool single = input(call, 0)->shape.rank == 1;
+    Value *rows = single ? build_unsqueeze(b, index_operand(call, 0, 1), 0) : index_operand(call, 0, 2);
+    Numbers places = integers_attribute(call, "ngram_indexes");
+    int64_t width = 0;
+    FOR_EACH(place, places) {
+        if (place < 0 || place >= INT32_MAX)
+            build_fail(b, "attribute 'ngram_indexes': expected 0 to %d, got %" PRId64, INT32_MAX - 1, place);
+        width = place < width ? width : place + 1;
+    }
+    Value *y = build_move_axis(b, counted(call, rows, places, width), 0, 1);
+    int mode = choice_attribute(call, "mode", MODES);
+    if (mode == IDF)
+        y = build_with_number(b, OP_MIN, y, 1);
+    Reals weights = reals_attribute(call, "weights");
+    if (mode != TF && weights.count) {
+        Value *factors = literal_tensor(tensor_over(DTYPE_F64, 1, (int64_t[]){weights.count}, weights.items));
+        y = multiply(b, y, build_cast(b, build_conform(b, factors, SHAPE(size_of(width)), "the weights"), DTYPE_F32));
+    }
+    set_output(call, 0, single ? build_squeeze(b, y, 0) : y);
+}
+
+const Operator NGRAM_OPERATORS[] = {
+    {"TfIdfVectorizer", import_tf_idf, 0, "strings"},
+    {0},
+};

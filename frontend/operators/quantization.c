@@ -1,0 +1,165 @@
+/* Conversions between real numbers and quantised ones, and the operators that are no more than a formula between
+ * two such conversions. */
+#include "frontend/operators/expansions.h"
+#include "frontend/operators/quantized.h"
+
+#include <math.h>
+
+/* A scale or a zero, ready to broadcast against x. */
+static Value *spread(Call *call, int index, const Value *x, int axis) {
+    Builder *b = call->b;
+    Value *numbers = input(call, index);
+    const char *what = format("input %d", index);
+    if (size_is(shape_count(numbers->shape), 1))
+        return build_reshape(b, numbers, SCALAR_SHAPE);
+    int64_t block = bounded_attribute(call, "block_size", 0, 0);
+    axis = checked_axis(call, axis, x->shape.rank);
+    if (block > 0) {
+        Size length = x->shape.dims[axis], blocks = size_divide_up(length, size_of(block));
+        numbers = build_conform(b, ranked_input(call, index, x->shape.rank), shape_with(x->shape, axis, blocks), what);
+        return build_gather(b, numbers, build_with_number(b, OP_DIV, build_iota(b, length), (double)block), axis);
+    }
+    return fitted_to(b, numbers->shape.rank == 1 ? placed_at(b, numbers, axis, x->shape.rank) : numbers, x->shape, what);
+}
+
+static Value *scale_operand(Call *call, int index, const Value *x, int axis) {
+    typed_input(call, index, TYPES_FLOAT);
+    return spread(call, index, x, axis);
+}
+
+Quantized quantized_operand(Call *call, int index, int scale_index, int zero_index, int axis) {
+    Value *integers = typed_input(call, index, TYPES_INTEGER);
+    Quantized x = {integers, number_like(integers, 0)};
+    if (scale_index >= 0)
+        x.scale = scale_operand(call, scale_index, integers, axis);
+    if (optional_input(call, zero_index)) {
+        input_like(call, zero_index, integers);
+        x.zero = spread(call, zero_index, integers, axis);
+    }
+    return x;
+}
+
+Value *dequantized(Builder *b, Quantized x) {
+    Value *real = build_cast(b, x.integers, x.scale->dtype);
+    if (!value_is_all(x.zero, 0))
+        real = subtract(b, real, build_cast(b, x.zero, real->dtype));
+    return multiply(b, real, x.scale);
+}
+
+/* The cast saturates. */
+static Value *quantized(Builder *b, Value *x, Value *scale, Value *zero) {
+    Value *steps = build_unary(b, OP_ROUND, divide(b, build_cast(b, x, scale->dtype), scale));
+    if (!value_is_all(zero, 0))
+        steps = add(b, steps, build_cast(b, zero, steps->dtype));
+    return build_cast(b, steps, zero->dtype);
+}
+
+static Value *extreme_or_zero(Builder *b, Value *x, Fold fold) {
+    Value *extreme = build_reshape(b, build_reduce(b, x, axes_from(0, x->shape.rank), fold), SCALAR_SHAPE);
+    return build_with_number(b, fold == FOLD_MIN ? OP_MIN : OP_MAX, extreme, 0);
+}
+
+Quantized quantized_by_range(Builder *b, Value *x) {
+    Value *low = extreme_or_zero(b, x, FOLD_MIN), *range = subtract(b, extreme_or_zero(b, x, FOLD_MAX), low);
+    Value *scale = build_with_number(b, OP_DIV, range, UINT8_MAX);
+    scale = build_select(b, build_with_number(b, OP_EQUAL, range, 0), number_like(x, 1), scale);
+    Value *zero = quantized(b, build_unary(b, OP_NEG, low), scale, literal_integer(DTYPE_U8, 0));
+    return (Quantized){quantized(b, x, scale, zero), zero, scale};
+}
+
+static void set_quantized_along(Call *call, Value *x, int scale_index, DType fallback, int axis) {
+    Value *zero = literal_integer(fallback, 0);
+    if (optional_input(call, scale_index + 1))
+        zero = spread(call, scale_index + 1, x, axis);
+    if (!dtype_is_integer(zero->dtype))
+        build_fail(call->b, "the output: expected an integer type, got %s", dtype_long_name(zero->dtype));
+    set_output(call, 0, quantized(call->b, x, scale_operand(call, scale_index, x, axis), zero));
+}
+
+void set_quantized_output(Call *call, Value *x, int scale_index, DType fallback) {
+    scalar_operand(call, scale_index);
+    set_quantized_along(call, x, scale_index, fallback, -1);
+}
+
+/* The axis matters only to scales that are vectors, so it need not exist. */
+static int lazy_axis(Call *call) { return (int)bounded_attribute(call, "axis", 1, -MAX_RANK); }
+
+static DType output_dtype(Call *call, DType fallback) {
+    return integer_attribute(call, "output_dtype", 0) ? dtype_attribute(call, "output_dtype", fallback) : fallback;
+}
+
+static void import_quantize(Call *call) {
+    set_quantized_along(call, typed_input(call, 0, TYPES_NUMBER), 1, output_dtype(call, DTYPE_U8), lazy_axis(call));
+}
+
+static void import_dequantize(Call *call) {
+    Value *y = dequantized(call->b, quantized_operand(call, 0, 1, 2, lazy_axis(call)));
+    set_output_as(call, 0, y, output_dtype(call, declared_dtype(call, 1)));
+}
+
+static void import_dynamic_quantize(Call *call) {
+    Quantized y = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));
+    set_output(call, 0, y.integers);
+    set_output(call, 1, y.scale);
+    set_output(call, 2, y.zero);
+}
+
+/* The real numbers behind an input and the scale and zero that follow it. */
+static Value *real_behind(Call *call, int index) {
+    scalar_operand(call, index + 1);
+    return dequantized(call->b, quantized_operand(call, index, index + 1, index + 2, -1));
+}
+
+static void import_quantized_binary(Call *call) {
+    Value *x = real_behind(call, 0);
+    set_quantized_output(call, build_binary(call->b, call->variant, x, real_behind(call, 3)), 6, input(call, 0)->dtype);
+}
+
+enum { SIGMOID, LEAKY_RELU, SOFTMAX, GLOBAL_AVERAGE };
+
+static Value *unary_result(Call *call, Value *x) {
+    Builder *b = call->b;
+    int rank = x->shape.rank;
+    switch (call->variant) {
+    case SIGMOID: return build_unary(b, OP_SIGMOID, x);
+    case LEAKY_RELU: return activation_by_name(b, "LeakyRelu", x, real_attribute(call, "alpha", NAN), NAN);
+    case SOFTMAX: {
+        int axis = axis_attribute(call, "axis", -1, rank);
+        return expand_softmax(b, x, required_integer(call, "opset") < 13 ? axes_from(axis, rank) : AXIS(axis));
+    }
+    default:
+        require_rank_at_least(call, 0, 3);
+        return averaged(b, x, integer_attribute(call, "channels_last", 0) ? axes_from(1, rank - 1) : axes_from(2, rank));
+    }
+}
+
+static void import_quantized_unary(Call *call) {
+    set_quantized_output(call, unary_result(call, real_behind(call, 0)), 3, input(call, 0)->dtype);
+}
+
+static void import_quantized_concat(Call *call) {
+    Values parts = {0};
+    int rank = input(call, 2)->shape.rank;
+    for (int i = 2; i < call->input_count; i += 3) {
+        ranked_input(call, i, rank);
+        PUSH(parts, real_behind(call, i));
+    }
+    int axis = checked_axis(call, required_integer(call, "axis"), rank);
+    set_quantized_output(call, build_concat(call->b, parts, axis), 0, DTYPE_U8);
+}
+
+const Operator QUANTIZATION_OPERATORS[] = {
+    {"DequantizeLinear", import_dequantize, 0, "types narrower than 8 bits, and 8-bit floats"},
+    {"DynamicQuantizeLinear", import_dynamic_quantize},
+    {"QuantizeLinear", import_quantize, 0, "types narrower than 8 bits, and 8-bit floats"},
+    {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.QLinearAdd", import_quantized_binary, OP_ADD},
+    {"com.microsoft.QLinearConcat", import_quantized_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", import_quantized_unary, GLOBAL_AVERAGE},
+    {"com.microsoft.QLinearLeakyRelu", import_quantized_unary, LEAKY_RELU},
+    {"com.microsoft.QLinearMul", import_quantized_binary, OP_MUL},
+    {"com.microsoft.QLinearSigmoid", import_quantized_unary, SIGMOID},
+    {"com.microsoft.QLinearSoftmax", import_quantized_unary, SOFTMAX},
+    {"com.microsoft.QuantizeLinear", import_quantize},
+    {0},
+};

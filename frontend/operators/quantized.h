@@ -1,0 +1,29 @@
+/* Tensors of integers that stand for real numbers, and their products. */
+#ifndef ENCC_FRONTEND_OPERATORS_QUANTIZED_H
+#define ENCC_FRONTEND_OPERATORS_QUANTIZED_H
+
+#include "frontend/operators/compose.h"
+
+/* Stands for (integers - zero) * scale. The zero has the integers' type; it and the scale broadcast against them. */
+typedef struct Quantized {
+    Value *integers, *zero;
+    Value *scale; /* NULL where the integers stand for themselves */
+} Quantized;
+
+/* quantization.c */
+
+/* From three inputs. A scale index of -1 means none, and a zero may be left out. Vectors of them go along the axis. */
+Quantized quantized_operand(Call *call, int index, int scale_index, int zero_index, int axis);
+Value *dequantized(Builder *b, Quantized x);
+/* To uint8, with one scale that spans x's range and zero. */
+Quantized quantized_by_range(Builder *b, Value *x);
+/* Sets output 0 to x, quantised by the scale in an input and the zero in the next. */
+void set_quantized_output(Call *call, Value *x, int scale_index, DType fallback);
+
+/* integer_products.c: MatMul and Conv of 8-bit operands, summed exactly in int32, then scaled if they have scales.
+ * An int32 bias, which may be NULL, is added before the scaling. */
+
+Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias);
+Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias);
+
+#endif
