@@ -68,7 +68,8 @@ static Value *activated(Builder *b, int kind, Value *x, double alpha, double bet
 }
 
 static void import_activation(Call *call) {
-    double alpha = real_attribute(call, "alpha", NAN), beta = real_attribute(call, call->variant == SELU ? "gamma" : "beta", NAN);
+    double alpha = real_attribute(call, "alpha", NAN),
+           beta = real_attribute(call, call->variant == SELU ? "gamma" : "beta", NAN);
     set_output(call, 0, activated(call->b, call->variant, real_operand(call, 0, ANY_RANK), alpha, beta));
 }
 
@@ -83,7 +84,8 @@ Value *activation_by_name(Builder *b, const char *name, Value *x, double alpha, 
 
 static void import_gelu(Call *call) {
     static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
-    set_output(call, 0, gelu(call->b, real_operand(call, 0, ANY_RANK), choice_attribute(call, "approximate", APPROXIMATIONS)));
+    set_output(call, 0,
+               gelu(call->b, real_operand(call, 0, ANY_RANK), choice_attribute(call, "approximate", APPROXIMATIONS)));
 }
 
 /* Before opset 7, a vector of slopes goes along the channels. */

@@ -1,5 +1,6 @@
 /* Scaled dot-product attention, in ONNX's spellings and ONNX Runtime's. Each one brings its operands to
- * [batch, head, position, feature] and its masks to terms of the scores; then all are a matmul, a softmax and a matmul. */
+ * [batch, head, position, feature] and its masks to terms of the scores; then all are a matmul, a softmax and a matmul.
+ */
 #include "frontend/import.h"
 #include "frontend/operators/compose.h"
 #include "frontend/operators/expansions.h"
@@ -89,7 +90,8 @@ static Value *with_mask(Call *call, Value *scores, Value *mask) {
     bool boolean = mask->dtype == DTYPE_BOOL;
     mask = boolean ? mask : build_cast(b, mask, scores->dtype);
     if (call->opset >= 24 && mask->shape.rank > 0 && !size_is(last_size(mask), 1)) {
-        Size missing = size_of_at_least(b, size_subtract(last_size(scores), last_size(mask)), 0, "the keys past the mask's end");
+        Size missing =
+            size_of_at_least(b, size_subtract(last_size(scores), last_size(mask)), 0, "the keys past the mask's end");
         mask = build_pad(b, mask, last_axis(mask), size_of(0), missing, number_like(mask, boolean ? 0 : -INFINITY));
     }
     mask = fitted_to(b, mask, scores->shape, "the mask");
@@ -99,7 +101,8 @@ static Value *with_mask(Call *call, Value *scores, Value *mask) {
 static Value *heads_operand(Call *call, int index, const char *attribute) {
     if (input(call, index)->shape.rank != 3)
         return real_operand(call, index, 4);
-    return split_heads(call->b, real_operand(call, index, 3), bounded_attribute(call, attribute, 0, 1), "the hidden size");
+    return split_heads(call->b, real_operand(call, index, 3), bounded_attribute(call, attribute, 0, 1),
+                       "the hidden size");
 }
 
 static void import_attention(Call *call) {
@@ -126,7 +129,8 @@ static void import_attention(Call *call) {
     }
     stages[2] = scores;
     bool wide = integer_attribute(call, "softmax_precision", 0) == DTYPE_F64;
-    stages[3] = build_cast(b, expand_softmax(b, wide ? build_cast(b, scores, DTYPE_F64) : scores, AXIS(3)), scores->dtype);
+    stages[3] =
+        build_cast(b, expand_softmax(b, wide ? build_cast(b, scores, DTYPE_F64) : scores, AXIS(3)), scores->dtype);
     Value *y = build_cast(b, attended(b, stages[3], heads.value), scores->dtype);
     set_output(call, 0, input(call, 0)->shape.rank == 3 ? joined_heads(b, y) : y);
     int stage = (int)bounded_attribute(call, "qk_matmul_output_mode", 0, 0);
@@ -205,7 +209,8 @@ void attend_to_projections(Call *call, Value *projected, int mask_index, int pas
         size_of_at_least(b, width, 0, "a hidden size");
     Value *parts[3];
     for (int i = 0; i < 3; start = size_add(start, widths.items[i++]))
-        parts[i] = split_heads(b, build_slice(b, projected, 2, start, widths.items[i]), bounded_attribute(call, "num_heads", 0, 1), "the hidden size");
+        parts[i] = split_heads(b, build_slice(b, projected, 2, start, widths.items[i]),
+                               bounded_attribute(call, "num_heads", 0, 1), "the hidden size");
     Heads heads = {parts[0], parts[1], parts[2]};
     if (optional_input(call, past_index)) {
         Value *past = build_conform_axis(b, real_operand(call, past_index, 5), 0, size_of(2), "the past's first size");
@@ -241,7 +246,8 @@ static void import_multi_head_attention(Call *call) {
     Value *parts[3], *bias = optional_input(call, 3) ? real_operand(call, 3, 1) : NULL;
     Size start = size_of(0);
     for (int i = 0; i < 3; i++) {
-        Value *x = i < packed ? real_operand(call, i, ANY_RANK) : unpacked(b, real_operand(call, packed, 5), 3 - packed, i - packed);
+        Value *x = i < packed ? real_operand(call, i, ANY_RANK)
+                              : unpacked(b, real_operand(call, packed, 5), 3 - packed, i - packed);
         if (i > 0 && x->shape.rank == 4) {
             parts[i] = x; /* already projected and split, as from a cache */
             continue;
@@ -249,20 +255,23 @@ static void import_multi_head_attention(Call *call) {
         if (x->shape.rank != 3)
             build_fail(b, "input %d: expected a rank of 3, got %s", i, value_type_text(x));
         if (bias) {
-            size_of_at_least(b, size_subtract(last_size(bias), size_add(start, last_size(x))), 0, "the bias's spare length");
+            size_of_at_least(b, size_subtract(last_size(bias), size_add(start, last_size(x))), 0,
+                             "the bias's spare length");
             x = add(b, x, build_slice(b, bias, 0, start, last_size(x)));
             start = size_add(start, last_size(x));
         }
         parts[i] = split_heads(b, x, bounded_attribute(call, "num_heads", 0, 1), "the hidden size");
     }
     Heads heads = with_cache(call, (Heads){parts[0], parts[1], parts[2]}, 6);
-    set_output(call, 0, runtime_attention(call, heads, size_subtract(heads.key->shape.dims[2], parts[1]->shape.dims[2]), 4, 5));
+    set_output(call, 0,
+               runtime_attention(call, heads, size_subtract(heads.key->shape.dims[2], parts[1]->shape.dims[2]), 4, 5));
 }
 
 const Operator ATTENTION_OPERATORS[] = {
     {"Attention", import_attention},
     {"ai.onnx.preview.FlexAttention", import_flex_attention},
     {"com.microsoft.Attention", import_projected_attention, 0, "do_rotary, past_present_share_buffer, masks of rank 4"},
-    {"com.microsoft.MultiHeadAttention", import_multi_head_attention, 0, "a cache updated in place, the scores as an output"},
+    {"com.microsoft.MultiHeadAttention", import_multi_head_attention, 0,
+     "a cache updated in place, the scores as an output"},
     {0},
 };

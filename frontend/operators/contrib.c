@@ -6,10 +6,12 @@
 
 /* The attribute `activation`. */
 static Value *activated(Call *call, Value *x, double alpha, double beta) {
-    static const char *const NAMES[] = {"", "Relu", "Tanh", "Sigmoid", "Clip", "ScaledTanh", "ParametricSoftplus", NULL};
+    static const char *const NAMES[] = {"",  "Relu", "Tanh", "Sigmoid", "Clip", "ScaledTanh", "ParametricSoftplus",
+                                        NULL};
     enum { NONE, RELU, TANH, SIGMOID, CLIP, SCALED_TANH, PARAMETRIC_SOFTPLUS };
     Builder *b = call->b;
-    Value *named = activation_by_name(b, string_attribute(call, "activation", ""), x, alpha, isnan(beta) ? real_attribute(call, "activation_gamma", NAN) : beta);
+    Value *named = activation_by_name(b, string_attribute(call, "activation", ""), x, alpha,
+                                      isnan(beta) ? real_attribute(call, "activation_gamma", NAN) : beta);
     if (named)
         return named;
     switch (choice_attribute(call, "activation", NAMES)) {
@@ -33,7 +35,8 @@ static void import_fused_convolution(Call *call) {
     Value *y = expand_convolution(call, x, input_like(call, 1, x), bias);
     y = add_optional(call->b, y, optional_shaped_operand(call, 3, y->dtype, y->shape, "the addend"));
     Reals given = reals_attribute(call, "activation_params");
-    set_output(call, 0, activated(call, y, given.count > 0 ? given.items[0] : NAN, given.count > 1 ? given.items[1] : NAN));
+    set_output(call, 0,
+               activated(call, y, given.count > 0 ? given.items[0] : NAN, given.count > 1 ? given.items[1] : NAN));
 }
 
 static void import_fused_gemm(Call *call) {
@@ -91,7 +94,8 @@ static void import_skip_layer_normalization(Call *call) {
     Value *y = scaled_by_feature(call, normal.value, 2);
     set_output(call, 0, centred ? add_optional(b, y, per_feature(call, 3, x, "beta")) : y);
     if (wants_output(call, 1))
-        set_output_as(call, 1, centred ? normal.mean : build_fill(b, x->dtype, normal.inverse_deviation->shape, 0), DTYPE_F32);
+        set_output_as(call, 1, centred ? normal.mean : build_fill(b, x->dtype, normal.inverse_deviation->shape, 0),
+                      DTYPE_F32);
     if (wants_output(call, 2))
         set_output_as(call, 2, normal.inverse_deviation, DTYPE_F32);
     set_output(call, 3, x);
@@ -114,7 +118,8 @@ static void import_embed_layer_normalization(Call *call) {
     Value *y = scaled_by_feature(call, standardized(b, x, AXIS(2), real_attribute(call, "epsilon", 1e-12F)).value, 5);
     set_output(call, 0, add_optional(b, y, per_feature(call, 6, x, "beta")));
     Value *mask = optional_shaped_operand(call, 7, DTYPE_I32, words->shape, "the mask");
-    mask = mask ? build_cast(b, build_with_number(b, OP_EQUAL, mask, 1), DTYPE_I32) : build_fill(b, DTYPE_I32, words->shape, 0);
+    mask = mask ? build_cast(b, build_with_number(b, OP_EQUAL, mask, 1), DTYPE_I32)
+                : build_fill(b, DTYPE_I32, words->shape, 0);
     set_output(call, 1, build_squeeze(b, build_reduce(b, mask, AXIS(1), FOLD_SUM), 1));
     set_output(call, 2, x);
 }

@@ -8,7 +8,8 @@ static Value *rotated(Call *call, Value *x, Size width, Value *cosines, Value *s
     Size rest = size_of_at_least(b, size_subtract(last_size(x), width), 0, "the features left unrotated");
     Size half = size_divide(width, size_of(2));
     build_require_equal(b, width, size_times(half, 2), "the even number of rotated features");
-    Value *pairs = build_reshape(b, build_slice(b, x, axis, size_of(0), width), shape_insert(shape_with(x->shape, axis, half), pair_axis, size_of(2)));
+    Value *pairs = build_reshape(b, build_slice(b, x, axis, size_of(0), width),
+                                 shape_insert(shape_with(x->shape, axis, half), pair_axis, size_of(2)));
     Value *first = build_pick(b, pairs, pair_axis, size_of(0)), *second = build_pick(b, pairs, pair_axis, size_of(1));
     Shape shape = first->shape;
     cosines = fitted_to(b, build_conform_axis(b, cosines, axis, half, "the cosines' last size"), shape, "the cosines");
@@ -52,7 +53,8 @@ static void import_rotary_embedding(Call *call) {
         x = split_axis_into(b, x, 2, heads, "the hidden size");
     }
     int64_t width = bounded_attribute(call, "rotary_embedding_dim", 0, 0);
-    set_output(call, 0, build_reshape(b, rotated(call, x, width ? size_of(width) : last_size(x), cosines, sines), given->shape));
+    set_output(call, 0,
+               build_reshape(b, rotated(call, x, width ? size_of(width) : last_size(x), cosines, sines), given->shape));
 }
 
 static void import_causal_convolution(Call *call) {
@@ -60,7 +62,8 @@ static void import_causal_convolution(Call *call) {
     Builder *b = call->b;
     Value *x = real_operand(call, 0, 3), *zero = number_like(x, 0);
     Size channels = x->shape.dims[1], length = last_size(x);
-    Size taps = size_of_at_least(b, last_size(ranked_input(call, 1, 3)), 1, "the kernel's size"), kept = size_plus(taps, -1);
+    Size taps = size_of_at_least(b, last_size(ranked_input(call, 1, 3)), 1, "the kernel's size"),
+         kept = size_plus(taps, -1);
     Value *weights = shaped_operand(call, 1, x->dtype, SHAPE(channels, size_of(1), taps), "the weights");
     Value *past = optional_shaped_operand(call, 3, x->dtype, shape_with(x->shape, 2, kept), "the past state");
     Value *whole = past ? build_concat(b, VALUES(past, x), 2) : build_pad(b, x, 2, kept, size_of(0), zero);
@@ -104,7 +107,8 @@ static void import_linear_attention(Call *call) {
         build_fail(b, "the rule '%s' takes %s decay and %s beta", RULES[rule], gated ? "a" : "no", delta ? "a" : "no");
     Size heads = size_of(bounded_attribute(call, "kv_num_heads", 0, 1));
     Value *query = sequence_operand(call, 0, size_of(bounded_attribute(call, "q_num_heads", 0, 1)), "the queries");
-    Value *key = build_conform_axis(b, sequence_operand(call, 1, heads, "the keys"), 3, last_size(query), "the keys' size");
+    Value *key =
+        build_conform_axis(b, sequence_operand(call, 1, heads, "the keys"), 3, last_size(query), "the keys' size");
     Value *value = sequence_operand(call, 2, heads, "the values");
     Loop loop = {.attributes.length = query->shape.dims[0]};
     Shape state = SHAPE(query->shape.dims[1], heads, last_size(key), last_size(value));

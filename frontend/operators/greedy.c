@@ -7,7 +7,8 @@
 /* The first position along an axis where a candidate has the highest score of all candidates; else the axis's size. */
 static Value *best_position(Builder *b, Value *scores, Value *candidates, int axis) {
     Size size = scores->shape.dims[axis];
-    Value *best = build_reduce(b, build_select(b, candidates, scores, number_like(scores, -INFINITY)), AXIS(axis), FOLD_MAX);
+    Value *best =
+        build_reduce(b, build_select(b, candidates, scores, number_like(scores, -INFINITY)), AXIS(axis), FOLD_MAX);
     Value *wins = both(b, candidates, build_binary(b, OP_EQUAL, scores, best));
     Value *positions = counting_along(b, DTYPE_I64, size, axis, scores->shape.rank);
     return build_reduce(b, build_select(b, wins, positions, literal_size(size)), AXIS(axis), FOLD_MIN);
@@ -43,7 +44,8 @@ static void import_determinant(Call *call) {
     Value *sign = build_select(b, build_binary(b, OP_EQUAL, choice, step), one, number_like(x, -1));
     Value *product = multiply(b, loop.states.items[1], multiply(b, sign, pivot));
     Value *determinants = build_loop_end(b, &loop, VALUES(matrix, product), (Values){0}).items[1];
-    set_output(call, 0, build_reshape(b, determinants, shape_remove(shape_remove(input(call, 0)->shape, first), first)));
+    set_output(call, 0,
+               build_reshape(b, determinants, shape_remove(shape_remove(input(call, 0)->shape, first), first)));
 }
 
 /* Along y and x: [batch, 1, box]. */
@@ -80,12 +82,14 @@ static Value *overlaps_with(Builder *b, const Boxes *boxes, Value *mask) {
 static Value *chosen_boxes(Call *call, Value *scores, Size limit) {
     Builder *b = call->b;
     Size count = last_size(scores);
-    Value *numbers = shaped_operand(call, 0, scores->dtype, SHAPE(scores->shape.dims[0], count, size_of(4)), "the boxes");
+    Value *numbers =
+        shaped_operand(call, 0, scores->dtype, SHAPE(scores->shape.dims[0], count, size_of(4)), "the boxes");
     Boxes boxes = boxes_of(b, numbers, integer_attribute(call, "center_point_box", 0));
     Value *threshold = optional_input(call, 3) ? scalar_operand(call, 3) : number_like(scores, 0);
     Loop loop = {.attributes = {.length = limit, .stops = true}};
     PUSH(loop.initial, literal_integer(DTYPE_BOOL, 1));
-    PUSH(loop.initial, optional_input(call, 4) ? less(b, scalar_operand(call, 4), scores) : build_binary(b, OP_EQUAL, scores, scores));
+    PUSH(loop.initial, optional_input(call, 4) ? less(b, scalar_operand(call, 4), scores)
+                                               : build_binary(b, OP_EQUAL, scores, scores));
     PUSH(loop.initial, build_broadcast(b, literal_size(count), shape_with(scores->shape, 2, limit)));
     build_loop_begin(b, &loop);
     Value *alive = loop.states.items[1], *choice = best_position(b, scores, alive, 2);
@@ -95,7 +99,8 @@ static Value *chosen_boxes(Call *call, Value *scores, Size limit) {
     Value *slot = build_binary(b, OP_EQUAL, build_iota(b, limit), literal_size(loop.position));
     Value *choices = build_select(b, slot, choice, loop.states.items[2]);
     Value *found = less(b, build_reduce(b, choice, axes_from(0, 3), FOLD_MIN), literal_size(count));
-    return build_loop_end(b, &loop, VALUES(build_reshape(b, found, SCALAR_SHAPE), alive, choices), (Values){0}).items[2];
+    return build_loop_end(b, &loop, VALUES(build_reshape(b, found, SCALAR_SHAPE), alive, choices), (Values){0})
+        .items[2];
 }
 
 static void import_non_max_suppression(Call *call) {

@@ -54,7 +54,8 @@ static Value *scaled(Builder *b, Value *sums, Value *bias, Value *x_scale, Value
 }
 
 static bool varies_along(const Value *parameter, int from_end) {
-    return parameter && parameter->shape.rank >= from_end && !size_is(parameter->shape.dims[parameter->shape.rank - from_end], 1);
+    return parameter && parameter->shape.rank >= from_end &&
+           !size_is(parameter->shape.dims[parameter->shape.rank - from_end], 1);
 }
 
 Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias) {
@@ -62,7 +63,8 @@ Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias)
     if (x.integers->shape.rank == 0 || weights.integers->shape.rank == 0)
         build_fail(b, "expected vectors or matrices, got a scalar");
     int summed = column ? 1 : 2;
-    if (varies_along(x.zero, 1) || varies_along(x.scale, 1) || varies_along(weights.zero, summed) || varies_along(weights.scale, summed))
+    if (varies_along(x.zero, 1) || varies_along(x.scale, 1) || varies_along(weights.zero, summed) ||
+        varies_along(weights.scale, summed))
         build_fail(b, "scales and zero points may not vary along the axis that is summed");
     if (row)
         x.integers = build_unsqueeze(b, x.integers, 0);
@@ -97,12 +99,14 @@ static Value *convolution_sums(Call *call, Quantized x, Quantized weights) {
 }
 
 static bool is_by_filter(const Value *parameter) {
-    return !parameter || parameter->shape.rank == 0 || size_is(shape_product(parameter->shape, 1, parameter->shape.rank), 1);
+    return !parameter || parameter->shape.rank == 0 ||
+           size_is(shape_product(parameter->shape, 1, parameter->shape.rank), 1);
 }
 
 Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias) {
     Builder *b = call->b;
-    if (x.zero->shape.rank > 0 || (x.scale && x.scale->shape.rank > 0) || !is_by_filter(weights.zero) || !is_by_filter(weights.scale))
+    if (x.zero->shape.rank > 0 || (x.scale && x.scale->shape.rank > 0) || !is_by_filter(weights.zero) ||
+        !is_by_filter(weights.scale))
         build_fail(b, "expected one scale and zero point for the input, and one for all filters or for each");
     x = stored_as(b, x, DTYPE_U8);
     Value *sums = convolution_sums(call, x, stored_as(b, weights, DTYPE_I8));
@@ -123,7 +127,8 @@ static void import_convolution_integer(Call *call) {
 
 static void import_linear_matmul(Call *call) {
     Quantized x = quantized_operand(call, 0, 1, 2, BY_ROW);
-    set_quantized_output(call, quantized_matmul(call->b, x, quantized_operand(call, 3, 4, 5, BY_COLUMN), NULL), 6, DTYPE_U8);
+    set_quantized_output(call, quantized_matmul(call->b, x, quantized_operand(call, 3, 4, 5, BY_COLUMN), NULL), 6,
+                         DTYPE_U8);
 }
 
 static void import_linear_convolution(Call *call) {

@@ -17,7 +17,8 @@ static void import_loss(Call *call) {
     Value *targets = shaped_operand(call, 1, DTYPE_I64, shape_remove(x->shape, 1), "the targets");
     Value *ignored = literal_integer(DTYPE_BOOL, 0);
     if (has_attribute(call, "ignore_index"))
-        ignored = build_binary(b, OP_EQUAL, targets, literal_integer(DTYPE_I64, required_integer(call, "ignore_index")));
+        ignored =
+            build_binary(b, OP_EQUAL, targets, literal_integer(DTYPE_I64, required_integer(call, "ignore_index")));
     targets = expect_within(b, build_select(b, ignored, number_like(targets, 0), targets), classes, "a target");
 
     Value *numbers = counting_along(b, DTYPE_I64, classes, 1, x->shape.rank);

@@ -27,16 +27,19 @@ static int64_t largest_skip(Call *call, Size length) {
 static Value *counted(Call *call, Value *rows, Numbers places, int64_t width) {
     Builder *b = call->b;
     Numbers pool = integers_attribute(call, "pool_int64s"), starts = integers_attribute(call, "ngram_counts");
-    int64_t shortest = bounded_attribute(call, "min_gram_length", 0, 1), longest = bounded_attribute(call, "max_gram_length", 0, shortest);
+    int64_t shortest = bounded_attribute(call, "min_gram_length", 0, 1),
+            longest = bounded_attribute(call, "max_gram_length", 0, shortest);
     Value *totals = build_fill(b, DTYPE_F32, SHAPE(size_of(width), rows->shape.dims[0]), 0);
     int64_t done = 0;
     for (int n = 1; n <= starts.count && n <= longest; n++) {
         int64_t start = starts.items[n - 1], end = n < starts.count ? starts.items[n] : pool.count;
-        if (start < 0 || end < start || end > pool.count || (end - start) % n || done + (end - start) / n > places.count)
+        if (start < 0 || end < start || end > pool.count || (end - start) % n ||
+            done + (end - start) / n > places.count)
             build_fail(b, "attribute 'ngram_counts' does not fit 'pool_int64s' and 'ngram_indexes' for %d-grams", n);
         int count = (int)(end - start) / n;
         if (n >= shortest && count > 0) {
-            Value *grams = build_reshape(b, literal_integers(count * n, pool.items + start), SHAPE(size_of(count), size_of(n)));
+            Value *grams =
+                build_reshape(b, literal_integers(count * n, pool.items + start), SHAPE(size_of(count), size_of(n)));
             Value *counts = occurrences(b, rows, grams, 0);
             for (int64_t skip = 1; n > 1 && skip <= largest_skip(call, last_size(rows)); skip++)
                 counts = add(b, counts, occurrences(b, rows, grams, skip));

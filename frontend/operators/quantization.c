@@ -19,7 +19,8 @@ static Value *spread(Call *call, int index, const Value *x, int axis) {
         numbers = build_conform(b, ranked_input(call, index, x->shape.rank), shape_with(x->shape, axis, blocks), what);
         return build_gather(b, numbers, build_with_number(b, OP_DIV, build_iota(b, length), (double)block), axis);
     }
-    return fitted_to(b, numbers->shape.rank == 1 ? placed_at(b, numbers, axis, x->shape.rank) : numbers, x->shape, what);
+    return fitted_to(b, numbers->shape.rank == 1 ? placed_at(b, numbers, axis, x->shape.rank) : numbers, x->shape,
+                     what);
 }
 
 static Value *scale_operand(Call *call, int index, const Value *x, int axis) {
@@ -129,7 +130,8 @@ static Value *unary_result(Call *call, Value *x) {
     }
     default:
         require_rank_at_least(call, 0, 3);
-        return averaged(b, x, integer_attribute(call, "channels_last", 0) ? axes_from(1, rank - 1) : axes_from(2, rank));
+        return averaged(b, x,
+                        integer_attribute(call, "channels_last", 0) ? axes_from(1, rank - 1) : axes_from(2, rank));
     }
 }
 

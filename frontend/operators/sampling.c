@@ -182,7 +182,8 @@ static Shape slide_kernel(Call *call, Shape image, Shape kernel, Value **cells) 
         strides[i] = window_attribute(call, "strides", i, count, 1)->constant;
         dilations[i] = window_attribute(call, "dilations", i, count, 1)->constant;
         before[i] = window_attribute(call, "pads", i, 2 * count, 0)->constant;
-        Size padded = size_plus(image.dims[i], before[i] + window_attribute(call, "pads", count + i, 2 * count, 0)->constant);
+        Size padded =
+            size_plus(image.dims[i], before[i] + window_attribute(call, "pads", count + i, 2 * count, 0)->constant);
         Size room = size_subtract(size_plus(padded, -1), size_times(size_plus(kernel.dims[i], -1), dilations[i]));
         places.dims[i] = size_max(size_plus(size_divide(room, size_of(strides[i])), 1), size_of(0));
     }

@@ -83,7 +83,8 @@ static Value *transformed_along(Call *call, Value *x, int axis) {
     bool inverse = integer_attribute(call, "inverse", 0), one_sided = integer_attribute(call, "onesided", 0);
     bool to_real = inverse && one_sided;
     Size given = x->shape.dims[axis], length = to_real ? size_times(size_plus(given, -1), 2) : given;
-    length = size_of_at_least(b, optional_input(call, 1) ? input_size(call, 1, "the length") : length, 1, "the transform's length");
+    length = size_of_at_least(b, optional_input(call, 1) ? input_size(call, 1, "the length") : length, 1,
+                              "the transform's length");
     Transform transform = {length, one_sided && !inverse ? one_side_of(length) : length, to_real ? 1 : 2,
                            inverse ? 1 : -1};
     Size used = size_min(given, to_real ? one_side_of(length) : length);
@@ -135,7 +136,8 @@ static void import_stft(Call *call) {
     Value *x = real_operand_of_rank_at_least(call, 0, 2);
     x = x->shape.rank == 2 ? build_unsqueeze(b, x, 2) : real_operand(call, 0, 3);
     require_parts(b, x);
-    Size step = size_of_at_least(b, input_size(call, 1, "the frame step"), 1, "the frame step"), length = x->shape.dims[1];
+    Size step = size_of_at_least(b, input_size(call, 1, "the frame step"), 1, "the frame step"),
+         length = x->shape.dims[1];
     Value *window = optional_input(call, 2) ? real_operand(call, 2, 1) : NULL;
     if (optional_input(call, 3))
         length = input_size(call, 3, "the frame length");
