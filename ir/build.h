@@ -13,6 +13,7 @@ typedef struct Builder {
     Region *region;       /* where nodes are appended. Any region that is still open may be assigned */
     const Origin *origin; /* given to new nodes, and named in errors */
     Map known;            /* earlier nodes, by key */
+    Map defined;          /* Symbol to the node that defines it */
 } Builder;
 
 Builder builder_for(Graph *graph);
@@ -29,6 +30,8 @@ Region *build_end(Builder *b, Values yields);
 
 /* Conditions on sizes. A false one fails now, and an undecided one becomes a check. */
 void build_check(Builder *b, Size condition, Status status, const char *message, Sizes shown);
+/* Whether the condition is proved, or has been checked already. */
+bool build_knows(const Builder *b, Size condition);
 /* Requires two sizes to be equal, and returns the simpler. The message reads "WHAT: expected WANT, got HAVE". */
 Size build_require_equal(Builder *b, Size have, Size want, const char *what);
 /* Requires the size of one axis, or the whole shape, and returns x with that type. */

@@ -116,7 +116,7 @@ const char *value_type_text(const Value *value); /* "f32[batch, 161]" */
 Graph *graph_new(void);
 /* A symbol whose name starts with `name` and is new to the graph. */
 const Symbol *graph_new_symbol(Graph *graph, const char *name, SymbolKind kind, Size lowest, Size highest);
-/* Drops the nodes, and the results of recurrences and ifs, that no output depends on, and counts uses.
+/* Drops the nodes, results, states and sequences that no output depends on, and counts uses.
  * Checks stay, and so do measures whose symbols are used. The only change that is made in place. */
 void graph_prune(Graph *graph);
 
@@ -133,6 +133,10 @@ Node *region_append(Region *region, const Node *draft);
 void node_visit_inputs(const Node *node, void (*visit)(Value *value, void *context), void *context);
 /* Visit every symbol that a node's attributes, types, literals and regions mention. Repeats are possible. */
 void node_visit_symbols(const Node *node, void (*visit)(const Symbol *symbol, void *context), void *context);
+/* Visit every symbol that a value's type and a size literal's elements mention. */
+void value_visit_symbols(const Value *value, void (*visit)(const Symbol *symbol, void *context), void *context);
+/* Visit a region's nodes in order, each before those of its own regions. */
+void region_visit_nodes(const Region *region, void (*visit)(Node *node, void *context), void *context);
 /* Equal keys mean equal op and attributes. Not stable between runs. */
 void node_append_key(const Node *node, Text *key);
 

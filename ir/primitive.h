@@ -76,6 +76,14 @@ const Primitive *primitive_of(Op op);
  * regions other than formulas. To verify a node, infer a copy whose results are cleared, and compare. */
 void primitive_infer(Node *node);
 
+/* The two halves of region_append, between which the builder tries to fold. The first fills `typed`, which may be a
+ * local variable and shares the draft's lists; the second appends a lasting copy of it. */
+void node_from_draft(Node *typed, Region *region, const Node *draft);
+Node *node_append(const Node *typed);
+
+/* Visit the symbols that a size field of the node mentions, or that it defines. */
+void attributes_visit_symbols(const Node *node, void (*visit)(const Symbol *symbol, void *context), void *context);
+
 /* The attributes with their sizes substituted. Symbols that the node defines are left alone. */
 Attributes attributes_substitute(Op op, const Attributes *attributes, const Map *replacements);
 

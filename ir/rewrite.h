@@ -21,11 +21,23 @@ struct Rewriter {
 /* The new graph is pruned, and has the same ports. */
 Graph *rewrite_graph(const Graph *graph, RewriteRule *rule, void *context);
 
+/* For a pass that changes the ports or sets `symbols` first. It starts a graph that has the old one's port names and
+ * no parameters. rewrite_body then does all that rewrite_graph does; or add parameters, and use rewrite_inline. */
+Rewriter rewriter_for(const Graph *graph, RewriteRule *rule, void *context);
+Graph *rewrite_body(Rewriter *r, const Graph *graph);
+
+/* Old sizes with `symbols` replaced. A rule needs these for whatever it takes from an old node. */
+Size rewritten_size(const Rewriter *r, Size old);
+Shape rewritten_shape(const Rewriter *r, Shape old);
+Attributes rewritten_attributes(const Rewriter *r, const Node *old);
+
 /* The new value for an old one that has been dealt with. Literals stand for themselves, symbols replaced. */
 Value *rewritten(Rewriter *r, Value *old);
 Values rewritten_all(Rewriter *r, Values old);
 /* Returns true, so that a rule can end with it. */
 bool rewrite_replace(Rewriter *r, const Value *old, Value *replacement);
+/* The same for a replacement with the old value's elements, whose sizes may be in another form or lack unit axes. */
+bool rewrite_replace_reshaped(Rewriter *r, const Value *old, Value *replacement);
 
 /* Offers a node to the rule, and copies it if the rule declines. */
 void rewrite_node(Rewriter *r, Node *node);

@@ -1,0 +1,149 @@
+/* The evaluator walks the nodes in order. What each one computes is with its primitive, in primitives/. */
+#include "ir/evaluator.h"
+#include "support/diagnostics.h"
+
+static int64_t look_up(const Symbol *symbol, void *context) {
+    const int64_t *number = map_get_pointer(&((Evaluator *)context)->symbols, symbol);
+    if (!number)
+        fail("the size '%s' is used before it is defined", symbol->name);
+    return *number;
+}
+
+int64_t evaluate_size(Evaluator *e, Size size) {
+    return size_is_constant(size) ? size->constant : size_evaluate(size, look_up, e);
+}
+
+void evaluator_bind(Evaluator *e, const Symbol *symbol, int64_t number) {
+    int64_t *place = map_get_pointer(&e->symbols, symbol);
+    if (!place)
+        map_put_pointer(&e->symbols, symbol, place = NEW(int64_t));
+    *place = number;
+}
+
+Tensor evaluate_type(Evaluator *e, const Value *value) {
+    Tensor type = {.dtype = value->dtype, .rank = value->shape.rank};
+    for (int i = 0; i < type.rank; i++)
+        type.dims[i] = evaluate_size(e, value->shape.dims[i]);
+    return type;
+}
+
+static void *evaluator_allocate(Evaluator *e, size_t bytes) {
+    return e->arena ? arena_allocate(e->arena, bytes) : allocate(bytes);
+}
+
+Tensor *evaluator_new(Evaluator *e, const Value *value) {
+    Tensor type = evaluate_type(e, value);
+    return tensor_new_in(e->arena, type.dtype, type.rank, type.dims);
+}
+
+const Tensor *evaluator_keep(Evaluator *e, Tensor view) {
+    Tensor *kept = evaluator_allocate(e, sizeof view);
+    *kept = view;
+    return kept;
+}
+
+const Tensor *evaluator_dense(Evaluator *e, const Tensor *tensor) {
+    if (tensor_is_dense(tensor))
+        return tensor;
+    Tensor *copy = tensor_new_in(e->arena, tensor->dtype, tensor->rank, tensor->dims);
+    tensor_copy(copy, tensor);
+    return copy;
+}
+
+const Tensor **evaluator_list(Evaluator *e, int count) {
+    return (const Tensor **)evaluator_allocate(e, (size_t)count * sizeof(Tensor *));
+}
+
+void evaluator_stop(Evaluator *e, const Node *node, const int64_t shown[MAX_SHOWN]) {
+    Text text = {0};
+    text_print(&text, "%s: ", origin_text(node->origin));
+    for (const char *next = node->attributes.message; *next; next++)
+        if (*next >= 1 && *next <= MAX_SHOWN)
+            text_print(&text, "%lld", (long long)shown[*next - 1]);
+        else
+            text_append(&text, next, 1);
+    e->status = node->attributes.status;
+    e->message = text_string(&text);
+}
+
+void evaluator_reject(Evaluator *e, const Node *node, const char *reason) {
+    e->status = STATUS_SHAPE;
+    e->message = format("%s: %s: %s", origin_text(node->origin), op_name(node->op), reason);
+}
+
+const Tensor *evaluate_value(Evaluator *e, const Value *value) {
+    if (!value_is_literal(value)) {
+        const Tensor *tensor = map_get_pointer(&e->values, value);
+        REQUIRE(tensor);
+        return tensor;
+    }
+    if (value->tensor && !value->tensor->data)
+        fail("cannot evaluate IR whose constant %s is given only by its hash", value_type_text(value));
+    if (value->tensor)
+        return value->tensor;
+    Tensor *tensor = evaluator_new(e, value);
+    for (int64_t i = 0; i < tensor_count(tensor); i++)
+        tensor_set_integer(tensor, i, evaluate_size(e, value->elements[i]));
+    return tensor;
+}
+
+static const Tensor **evaluate_all(Evaluator *e, Values values) {
+    const Tensor **tensors = evaluator_list(e, values.count);
+    FOR_EACH(value, values)
+        tensors[value_index] = evaluate_value(e, value);
+    return tensors;
+}
+
+void evaluate_node(Evaluator *e, const Node *node, const Tensor **results) {
+    primitive_of(node->op)->evaluate(e, node, evaluate_all(e, node->operands), results);
+}
+
+static const Tensor **run_region(Evaluator *e, const Region *region, const Tensor *const *arguments,
+                                 EvaluationObserver *observer, void *context) {
+    FOR_EACH(parameter, region->parameters)
+        map_put_pointer(&e->values, parameter, arguments[parameter_index]);
+    FOR_EACH(node, region->nodes) {
+        const Tensor **results = evaluator_list(e, node->results.count);
+        evaluate_node(e, node, results);
+        if (e->status)
+            return NULL;
+        FOR_EACH(result, node->results) {
+            map_put_pointer(&e->values, result, results[result_index]);
+            if (observer)
+                observer(result, results[result_index], context);
+        }
+    }
+    return evaluate_all(e, region->yields);
+}
+
+const Tensor **evaluate_region(Evaluator *e, const Region *region, const Tensor *const *arguments) {
+    return run_region(e, region, arguments, NULL, NULL);
+}
+
+static void bind_input(Evaluator *e, const char *name, const Value *port, const Tensor *input) {
+    bool fits = input->dtype == port->dtype && input->rank == port->shape.rank;
+    for (int i = 0; fits && i < input->rank; i++) {
+        const Symbol *symbol = size_as_symbol(port->shape.dims[i]);
+        if (symbol && !map_get_pointer(&e->symbols, symbol))
+            evaluator_bind(e, symbol, input->dims[i]);
+        fits = evaluate_size(e, port->shape.dims[i]) == input->dims[i];
+    }
+    if (!fits)
+        fail("input '%s': expected %s, got %s%s", name, value_type_text(port), dtype_name(input->dtype),
+             shape_text(tensor_shape(input)));
+}
+
+Evaluation evaluate_graph(const Graph *graph, Tensors inputs, EvaluationObserver *observer, void *context) {
+    Evaluator e = {0};
+    const Region *body = graph->body;
+    if (inputs.count != body->parameters.count)
+        fail("expected %d inputs, got %d", body->parameters.count, inputs.count);
+    FOR_EACH(port, body->parameters)
+        bind_input(&e, port_index < graph->input_names.count ? graph->input_names.items[port_index] : "", port,
+                   inputs.items[port_index]);
+    const Tensor **yields = run_region(&e, body, inputs.items, observer, context);
+    Evaluation evaluation = {.status = e.status, .message = e.message};
+    for (int i = 0; yields && i < body->yields.count; i++)
+        PUSH(evaluation.outputs, tensor_dense(yields[i]));
+    return evaluation;
+}

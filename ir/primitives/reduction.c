@@ -1,0 +1,175 @@
+/* Reductions and the matmul. Floats accumulate in double. */
+#include "ir/primitives/family.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+void demand_fold(const Node *node, Fold fold, DType dtype) {
+    DEMAND(node, fold >= FOLD_SUM && fold <= FOLD_MAX, "expected a sum, product, min or max");
+    DEMAND(node, dtype != DTYPE_BOOL && dtype != DTYPE_F16, "it does not fold %s", dtype_long_name(dtype));
+}
+
+Shape reduced_shape(const Node *node, Shape shape) {
+    DEMAND(node, node->attributes.axes >> shape.rank == 0, "an axis is past the rank %d", shape.rank);
+    for (int i = 0; i < shape.rank; i++)
+        if (node->attributes.axes & AXIS(i))
+            shape.dims[i] = size_of(1);
+    return shape;
+}
+
+static void infer_reduce(Node *node) {
+    const Value *x = operand_of(node, 0);
+    demand_fold(node, node->attributes.fold, x->dtype);
+    add_result(node, x->dtype, reduced_shape(node, x->shape));
+}
+
+const Tensor *reduce_tensor(Evaluator *e, const Tensor *x, Axes axes, Fold fold) {
+    static const double IDENTITIES[] = {[FOLD_PRODUCT] = 1, [FOLD_MIN] = INFINITY, [FOLD_MAX] = -INFINITY};
+    int64_t dims[MAX_RANK] = {0};
+    for (int i = 0; i < x->rank; i++)
+        dims[i] = axes & AXIS(i) ? 1 : x->dims[i];
+    Tensor *totals = tensor_new_in(e->arena, x->dtype == DTYPE_F32 ? DTYPE_F64 : x->dtype, x->rank, dims);
+    tensor_copy(totals, literal_real(totals->dtype, IDENTITIES[fold])->tensor);
+    fold_into(totals, x, fold);
+    if (totals->dtype == x->dtype)
+        return totals;
+    Tensor *result = tensor_new_in(e->arena, x->dtype, x->rank, dims);
+    run_store_reals((Run){x->dtype, result->data, 1}, tensor_count(result), totals->data);
+    return result;
+}
+
+static void evaluate_reduce(Evaluator *e, const Node *node, const Tensor *const *operands, const Tensor **results) {
+    results[0] = reduce_tensor(e, operands[0], node->attributes.axes, node->attributes.fold);
+}
+
+Shape product_shape(const Node *node, const Value *a, const Value *b) {
+    int depth = node->attributes.depth, batch = b->shape.rank - 2;
+    DEMAND(node, batch >= 0, "the second operand needs two axes");
+    DEMAND(node, depth >= 1 && depth <= a->shape.rank - batch, "the first operand lacks the depth %d", depth);
+    DEMAND(node, a->dtype != DTYPE_BOOL && a->dtype != DTYPE_F16, "it does not take %s", dtype_long_name(a->dtype));
+    DEMAND(node, a->dtype == b->dtype || (a->dtype == DTYPE_F32 && b->dtype == DTYPE_F16), "the element types differ");
+    DEMAND(node, shape_product(a->shape, a->shape.rank - depth, a->shape.rank) == b->shape.dims[batch],
+           "the summed sizes differ");
+    Shape shape = SCALAR_SHAPE;
+    for (int i = 0; i < a->shape.rank - depth; i++) {
+        DEMAND(node, i >= batch || a->shape.dims[i] == b->shape.dims[i], "the leading sizes differ");
+        shape = shape_append(shape, a->shape.dims[i]);
+    }
+    return shape_append(shape, b->shape.dims[batch + 1]);
+}
+
+static void infer_matmul(Node *node) {
+    add_result(node, operand_of(node, 0)->dtype, product_shape(node, operand_of(node, 0), operand_of(node, 1)));
+}
+
+enum { BLOCK_ROWS = 16 };
+
+/* Two doubles at any address. */
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+static double dot(const double *x, const double *y, int64_t count) {
+    Pair first = {0}, second = {0}, third = {0}, fourth = {0};
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        const Pair *left = (const Pair *)(x + i), *right = (const Pair *)(y + i);
+        first += left[0] * right[0];
+        second += left[1] * right[1];
+        third += left[2] * right[2];
+        fourth += left[3] * right[3];
+    }
+    Pair sum = first + second + third + fourth;
+    for (; i < count; i++)
+        sum[0] += x[i] * y[i];
+    return sum[0] + sum[1];
+}
+
+static void add_multiple(double *sums, double factor, const double *x, int64_t count) {
+    int64_t i = 0;
+    for (; i + 2 <= count; i += 2)
+        *(Pair *)(sums + i) += factor * *(const Pair *)(x + i);
+    if (i < count)
+        sums[i] += factor * x[i];
+}
+
+/* The elements of a matrix at one index of an axis. */
+static Run line_of(const Tensor *matrix, int axis, int64_t index) {
+    char *data = (char *)matrix->data + index * matrix->strides[axis] * dtype_bytes(matrix->dtype);
+    return (Run){matrix->dtype, data, matrix->strides[1 - axis]};
+}
+
+/* Takes a few rows of a at a time, and reads b by columns or by rows, whichever way it lies in memory. */
+static void multiply_reals(const Tensor *c, const Tensor *a, const Tensor *b, void *scratch) {
+    int64_t m = a->dims[0], k = b->dims[0], n = b->dims[1];
+    double *rows = scratch, *sums = rows + BLOCK_ROWS * k, *line = sums + BLOCK_ROWS * n;
+    bool by_columns = n == 1 || llabs(b->strides[0]) < llabs(b->strides[1]);
+    for (int64_t first = 0; first < m; first += BLOCK_ROWS) {
+        int64_t count = m - first < BLOCK_ROWS ? m - first : BLOCK_ROWS;
+        for (int64_t i = 0; i < count; i++)
+            run_load_reals(line_of(a, 0, first + i), k, rows + i * k);
+        memset(sums, 0, (size_t)(count * n) * sizeof *sums);
+        for (int64_t j = 0; j < (by_columns ? n : k); j++) {
+            run_load_reals(line_of(b, by_columns, j), by_columns ? k : n, line);
+            for (int64_t i = 0; i < count; i++)
+                if (by_columns)
+                    sums[i * n + j] = dot(rows + i * k, line, k);
+                else
+                    add_multiple(sums + i * n, rows[i * k + j], line, n);
+        }
+        for (int64_t i = 0; i < count; i++)
+            run_store_reals(line_of(c, 0, first + i), n, sums + i * n);
+    }
+}
+
+static void multiply_integers(const Tensor *c, const Tensor *a, const Tensor *b, void *scratch) {
+    int64_t k = b->dims[0], n = b->dims[1];
+    int64_t *row = scratch, *sums = row + k, *column = sums + n;
+    for (int64_t i = 0; i < a->dims[0]; i++) {
+        run_load_integers(line_of(a, 0, i), k, row);
+        for (int64_t j = 0; j < n; j++) {
+            run_load_integers(line_of(b, 1, j), k, column);
+            uint64_t sum = 0;
+            for (int64_t l = 0; l < k; l++)
+                sum += (uint64_t)row[l] * (uint64_t)column[l];
+            sums[j] = (int64_t)sum;
+        }
+        run_store_integers(line_of(c, 0, i), n, sums);
+    }
+}
+
+static Tensor as_matrices(Evaluator *e, const Tensor *x, int64_t count, int64_t rows, int64_t columns) {
+    Tensor view;
+    int64_t dims[] = {count, rows, columns};
+    if (!tensor_reshape(x, 3, dims, &view))
+        REQUIRE(tensor_reshape(evaluator_dense(e, x), 3, dims, &view));
+    return view;
+}
+
+const Tensor *multiply_tensors(Evaluator *e, const Tensor *a, const Tensor *b, int depth) {
+    int64_t k = b->dims[b->rank - 2], n = b->dims[b->rank - 1];
+    Tensor type = *a;
+    type.rank -= depth;
+    type.dims[type.rank++] = n;
+    Tensor *c = tensor_new_in(e->arena, a->dtype, type.rank, type.dims);
+    if (k == 0 || tensor_count(c) == 0)
+        return c;
+    int64_t count = tensor_count(b) / (k * n), m = tensor_count(c) / (count * n);
+    Tensor as = as_matrices(e, a, count, m, k), bs = as_matrices(e, b, count, k, n), cs = as_matrices(e, c, count, m, n);
+    Arena arena = {0};
+    void *scratch = arena_allocate(&arena, (size_t)(k + n) * (BLOCK_ROWS + 1) * sizeof(double));
+    for (int64_t i = 0; i < count; i++) {
+        Tensor left = tensor_pick(&as, 0, i), right = tensor_pick(&bs, 0, i), product = tensor_pick(&cs, 0, i);
+        (dtype_is_float(a->dtype) ? multiply_reals : multiply_integers)(&product, &left, &right, scratch);
+    }
+    arena_release(&arena);
+    return c;
+}
+
+static void evaluate_matmul(Evaluator *e, const Node *node, const Tensor *const *operands, const Tensor **results) {
+    results[0] = multiply_tensors(e, operands[0], operands[1], node->attributes.depth);
+}
+
+const Primitive REDUCTION_PRIMITIVES[OP_COUNT] = {
+    [OP_REDUCE] = {"reduce", 1, 0, USES(axes) | USES(fold), infer_reduce, evaluate_reduce},
+    [OP_MATMUL] = {"matmul", 2, 0, USES(depth), infer_matmul, evaluate_matmul},
+};
