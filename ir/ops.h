@@ -90,7 +90,8 @@ typedef enum Op {
     /* axes, fold. The axes stay, with size 1. No elements give the fold's identity. Not for bool. */
     OP_REDUCE,
     /* a, b; depth. The last `depth` axes of a, flattened to k, are summed against b [k, n]: the result is a's other
-     * axes, then n. A b of higher rank [batch..., k, n] shares its leading sizes with a. With f32 a, b may be f16. */
+     * axes, then n. A b of higher rank [batch..., k, n] shares its leading sizes with a. With f32 a, b may be f16.
+     * A u8 a with an i8 b gives i32. */
     OP_MATMUL,
 
     /* An i64 scalar; symbol. No result: it defines the symbol as the operand, clamped to the symbol's bounds. */

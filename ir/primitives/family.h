@@ -26,6 +26,7 @@ void demand_broadcast(const Node *node, const Value *x, Shape shape);
 void demand_failure(const Node *node); /* a status and a message */
 void demand_fold(const Node *node, Fold fold, DType dtype);
 Shape reduced_shape(const Node *node, Shape shape); /* over the node's axes */
+DType product_dtype(DType a, DType b);
 Shape product_shape(const Node *node, const Value *a, const Value *b);
 
 /* Folds the source into the target, which broadcasts to the source's sizes and has a type of the same kind. */

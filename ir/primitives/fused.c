@@ -65,7 +65,7 @@ static void infer_panel(Node *node) {
             DEMAND(node, has_type(operand, weights->dtype, weights->shape), "the gates' weights differ in type");
         else
             demand_broadcast(node, operand, shape);
-        demand_parameter(node, i, i < a->gates ? x->dtype : operand->dtype);
+        demand_parameter(node, i, i < a->gates ? product_dtype(x->dtype, weights->dtype) : operand->dtype);
     }
     DEMAND(node, !a->masked || (shape.rank > 2 && has_type(lengths, DTYPE_I64, SHAPE(shape.dims[1]))),
            "expected an i64 length for each row");

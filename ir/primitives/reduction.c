@@ -43,12 +43,14 @@ static void evaluate_reduce(Evaluator *e, const Node *node, const Tensor *const 
     results[0] = reduce_tensor(e, operands[0], node->attributes.axes, node->attributes.fold);
 }
 
+DType product_dtype(DType a, DType b) { return a == DTYPE_U8 && b == DTYPE_I8 ? DTYPE_I32 : a; }
+
 Shape product_shape(const Node *node, const Value *a, const Value *b) {
     int depth = node->attributes.depth, batch = b->shape.rank - 2;
     DEMAND(node, batch >= 0, "the second operand needs two axes");
     DEMAND(node, depth >= 1 && depth <= a->shape.rank - batch, "the first operand lacks the depth %d", depth);
     DEMAND(node, a->dtype != DTYPE_BOOL && a->dtype != DTYPE_F16, "it does not take %s", dtype_long_name(a->dtype));
-    DEMAND(node, a->dtype == b->dtype || (a->dtype == DTYPE_F32 && b->dtype == DTYPE_F16), "the element types differ");
+    DEMAND(node, a->dtype == b->dtype || (a->dtype == DTYPE_F32 && b->dtype == DTYPE_F16) || (a->dtype == DTYPE_U8 && b->dtype == DTYPE_I8), "the element types differ");
     DEMAND(node, shape_product(a->shape, a->shape.rank - depth, a->shape.rank) == b->shape.dims[batch],
            "the summed sizes differ");
     Shape shape = SCALAR_SHAPE;
@@ -60,7 +62,8 @@ Shape product_shape(const Node *node, const Value *a, const Value *b) {
 }
 
 static void infer_matmul(Node *node) {
-    add_result(node, operand_of(node, 0)->dtype, product_shape(node, operand_of(node, 0), operand_of(node, 1)));
+    const Value *a = operand_of(node, 0), *b = operand_of(node, 1);
+    add_result(node, product_dtype(a->dtype, b->dtype), product_shape(node, a, b));
 }
 
 enum { BLOCK_ROWS = 16 };
@@ -150,7 +153,7 @@ const Tensor *multiply_tensors(Evaluator *e, const Tensor *a, const Tensor *b, i
     Tensor type = *a;
     type.rank -= depth;
     type.dims[type.rank++] = n;
-    Tensor *c = tensor_new_in(e->arena, a->dtype, type.rank, type.dims);
+    Tensor *c = tensor_new_in(e->arena, product_dtype(a->dtype, b->dtype), type.rank, type.dims);
     if (k == 0 || tensor_count(c) == 0)
         return c;
     int64_t count = tensor_count(b) / (k * n), m = tensor_count(c) / (count * n);

@@ -1,0 +1,119 @@
+/* Folding a node whose inputs are all constants, by running the evaluator on it, unless that costs too much. */
+#include "ir/builder/rules.h"
+#include "ir/evaluator.h"
+
+/* Work is counted in elements, or in a matmul's products. */
+static const double MAX_REGION_WORK = 5e7, MAX_MATMUL_WORK = 1e10, WORK_PER_NODE = 500;
+
+typedef struct Survey {
+    bool foldable;
+    double elements; /* of the inputs, or of the results */
+    Map defined;     /* the symbols that the node defines, inside too */
+} Survey;
+
+/* Repeats count too, except along an axis that is broadcast. */
+static double stored_elements(const Tensor *tensor) {
+    double count = 1;
+    for (int i = 0; i < tensor->rank; i++)
+        count *= tensor->strides[i] ? (double)tensor->dims[i] : 1;
+    return count;
+}
+
+static void survey_input(Value *value, void *context) {
+    Survey *survey = context;
+    if (value_constant(value))
+        survey->elements += stored_elements(value->tensor);
+    else if (!value->elements || !survey->defined.count)
+        survey->foldable = false;
+}
+
+static void survey_symbol(const Symbol *symbol, void *context) {
+    Survey *survey = context;
+    survey->foldable &= map_get_pointer(&survey->defined, symbol) != NULL;
+}
+
+static void note_symbols(Node *node, void *context) {
+    Survey *survey = context;
+    if (node->attributes.symbol)
+        map_put_pointer(&survey->defined, node->attributes.symbol, node);
+    if (node->attributes.extent)
+        map_put_pointer(&survey->defined, node->attributes.extent, node);
+}
+
+static double estimate_elements(Values values) {
+    double total = 0;
+    FOR_EACH(value, values) {
+        double count = 1;
+        for (int i = 0; i < value->shape.rank; i++)
+            count *= (double)size_estimate(value->shape.dims[i]);
+        total += count;
+    }
+    return total;
+}
+
+static double estimate_work(const Node *node) {
+    double work = estimate_elements(node->results), inner = WORK_PER_NODE;
+    if (node->op == OP_MATMUL || node->op == OP_PANEL) {
+        Shape weights = node->operands.items[1]->shape;
+        work *= (double)size_estimate(weights.dims[weights.rank - 2]);
+    } else if (node->op == OP_NEST) {
+        work += estimate_elements(VALUES(&(Value){.shape = node->attributes.shape}));
+    } else if (!op_is_view(node->op)) {
+        work += estimate_elements(node->operands);
+    }
+    for (int i = 0; i < 2 && node->regions[i]; i++)
+        FOR_EACH(nested, node->regions[i]->nodes)
+            inner += estimate_work(nested);
+    return work + inner * (node->op == OP_RECURRENCE ? (double)size_estimate(node->attributes.length) : 1);
+}
+
+static bool is_affordable(const Node *node, double input_elements) {
+    double elements = estimate_elements(node->results);
+    bool repeats = node->op == OP_BROADCAST || node->op == OP_WINDOW;
+    if (op_is_view(node->op) && !repeats)
+        return true;
+    /* Padding weights or joining a bias to them makes them only a little larger. */
+    if (elements > MAX_FOLDED_ELEMENTS && elements > 1.25 * input_elements)
+        return false;
+    return estimate_work(node) <= (node->regions[0] ? MAX_REGION_WORK : MAX_MATMUL_WORK);
+}
+
+static bool should_fold(const Node *node) {
+    FOR_EACH(operand, node->operands)
+        if (!value_constant(operand))
+            return false;
+    Survey survey = {.foldable = true};
+    note_symbols((Node *)node, &survey);
+    for (int i = 0; i < 2 && node->regions[i]; i++)
+        region_visit_nodes(node->regions[i], note_symbols, &survey);
+    node_visit_inputs(node, survey_input, &survey);
+    node_visit_symbols(node, survey_symbol, &survey);
+    return survey.foldable && is_affordable(node, survey.elements);
+}
+
+/* A result without elements is known whatever the operands hold. */
+static Value *empty_result(const Node *node) {
+    const Value *result = result_of(node);
+    if (node->results.count != 1 || node->regions[0] || !shape_is_static(result->shape))
+        return NULL;
+    Tensor type = evaluate_type(&(Evaluator){0}, result);
+    for (int i = 0; i < type.rank; i++)
+        if (type.dims[i] == 0)
+            return literal_tensor(tensor_new(type.dtype, type.rank, type.dims));
+    return NULL;
+}
+
+Values fold_constants(const Node *node) {
+    Values literals = {0};
+    Value *empty = node->results.count ? empty_result(node) : NULL;
+    if (empty)
+        PUSH(literals, empty);
+    if (empty || !node->results.count || !should_fold(node))
+        return literals;
+    Evaluator e = {0};
+    const Tensor **results = evaluator_list(&e, node->results.count);
+    evaluate_node(&e, node, results);
+    for (int i = 0; !e.status && i < node->results.count; i++)
+        PUSH(literals, literal_tensor(results[i]));
+    return literals;
+}
