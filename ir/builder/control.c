@@ -69,7 +69,8 @@ Values build_loop_end(Builder *b, Loop *loop, Values next_states, Values outputs
         build_fail(b, "a step takes %d states but gives %d", loop->states.count, next_states.count);
     Values yields = {0}, operands = {0}, elements = conform_all(b, loop, outputs, false);
     FOR_EACH(next, next_states)
-        PUSH(yields, build_conform(b, next, loop->states.items[next_index]->shape, "the shape of a state after a step"));
+        PUSH(yields,
+             build_conform(b, next, loop->states.items[next_index]->shape, "the shape of a state after a step"));
     FOR_EACH(element, elements)
         PUSH(yields, loop->attributes.block
                          ? build_conform_axis(b, element, 0, loop->attributes.extent->size, "the length of a block")

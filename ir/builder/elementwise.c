@@ -159,5 +159,6 @@ Value *shortcut_elementwise(Builder *b, const Node *node) {
     }
     if (!changed)
         return NULL;
-    return build_broadcast(b, build_one(b, node->op, node->attributes, (Values){narrowed, node->operands.count}), shape);
+    return build_broadcast(b, build_one(b, node->op, node->attributes, (Values){narrowed, node->operands.count}),
+                           shape);
 }

@@ -30,7 +30,7 @@ static bool plan_can_compute(const Builder *b, const Value *value) {
 
 /* Lists the values that x depends on, each after its operands. Returns false if `plan` cannot compute them all. */
 static bool find_planned(const Builder *b, Value *x, Values *order) {
-    static const char OPENED = 0, LISTED = 0;
+    static const char OPENED = 0, LISTED = 1;
     Values stack = {0};
     Map progress = {0};
     PUSH(stack, x);

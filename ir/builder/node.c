@@ -104,7 +104,8 @@ void build_check(Builder *b, Size condition, Status status, const char *message,
         build_fail(b, "%s", text_string(&text));
     }
     if (!build_knows(b, condition))
-        build_node(b, &(Node){OP_CHECK, {.condition = condition, .status = status, .message = message, .shown = shown}});
+        build_node(b,
+                   &(Node){OP_CHECK, {.condition = condition, .status = status, .message = message, .shown = shown}});
 }
 
 static int complexity(Size size) {

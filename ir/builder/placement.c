@@ -31,7 +31,9 @@ Value *build_pad(Builder *b, Value *x, int axis, Size before, Size after, Value 
     return build_slice(b, padded, axis, size_subtract(attributes.before, before), length);
 }
 
-Value *build_iota(Builder *b, Size length) { return build_one(b, OP_IOTA, (Attributes){.length = length}, (Values){0}); }
+Value *build_iota(Builder *b, Size length) {
+    return build_one(b, OP_IOTA, (Attributes){.length = length}, (Values){0});
+}
 
 Value *build_gather(Builder *b, Value *x, Value *indices, int axis) {
     return build_one(b, OP_GATHER, (Attributes){.axis = axis}, VALUES(x, indices));
@@ -90,7 +92,8 @@ static Value *shortcut_pad(Builder *b, Value *x, Value *fill, Attributes a) {
 
 static bool is_in_range(const Builder *b, Size index, Size size) {
     Size from_start = size_at_most(size_of(0), index), before_end = size_less(index, size);
-    return build_knows(b, size_and(from_start, before_end)) || (build_knows(b, from_start) && build_knows(b, before_end));
+    return build_knows(b, size_and(from_start, before_end)) ||
+           (build_knows(b, from_start) && build_knows(b, before_end));
 }
 
 /* Whether literal indices are start + i * step. */

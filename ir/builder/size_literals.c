@@ -218,7 +218,8 @@ Value *fold_size_literals(const Node *node) {
     const Value *result = result_of(node);
     if (!small_count(result) || node->op == OP_EXPECT)
         return NULL;
-    bool rounds = node->op == OP_FLOOR || node->op == OP_CEIL || (node->op == OP_CAST && dtype_is_integer(result->dtype));
+    bool rounds =
+        node->op == OP_FLOOR || node->op == OP_CEIL || (node->op == OP_CAST && dtype_is_integer(result->dtype));
     FOR_EACH(operand, node->operands)
         if (!value_sizes(operand))
             return rounds ? fold_rounding(node) : NULL;

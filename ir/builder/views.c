@@ -69,7 +69,8 @@ Value *build_slice(Builder *b, Value *x, int axis, Size start, Size length) {
 }
 
 Value *build_strided_slice(Builder *b, Value *x, int axis, Size start, Size length, Size step) {
-    return build_one(b, OP_SLICE, (Attributes){.axis = axis, .start = start, .length = length, .step = step}, VALUES(x));
+    return build_one(b, OP_SLICE, (Attributes){.axis = axis, .start = start, .length = length, .step = step},
+                     VALUES(x));
 }
 
 Value *build_pick(Builder *b, Value *x, int axis, Size index) {

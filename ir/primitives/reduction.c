@@ -50,7 +50,10 @@ Shape product_shape(const Node *node, const Value *a, const Value *b) {
     DEMAND(node, batch >= 0, "the second operand needs two axes");
     DEMAND(node, depth >= 1 && depth <= a->shape.rank - batch, "the first operand lacks the depth %d", depth);
     DEMAND(node, a->dtype != DTYPE_BOOL && a->dtype != DTYPE_F16, "it does not take %s", dtype_long_name(a->dtype));
-    DEMAND(node, a->dtype == b->dtype || (a->dtype == DTYPE_F32 && b->dtype == DTYPE_F16) || (a->dtype == DTYPE_U8 && b->dtype == DTYPE_I8), "the element types differ");
+    DEMAND(node,
+           a->dtype == b->dtype || (a->dtype == DTYPE_F32 && b->dtype == DTYPE_F16) ||
+               (a->dtype == DTYPE_U8 && b->dtype == DTYPE_I8),
+           "the element types differ");
     DEMAND(node, shape_product(a->shape, a->shape.rank - depth, a->shape.rank) == b->shape.dims[batch],
            "the summed sizes differ");
     Shape shape = SCALAR_SHAPE;
@@ -157,7 +160,8 @@ const Tensor *multiply_tensors(Evaluator *e, const Tensor *a, const Tensor *b, i
     if (k == 0 || tensor_count(c) == 0)
         return c;
     int64_t count = tensor_count(b) / (k * n), m = tensor_count(c) / (count * n);
-    Tensor as = as_matrices(e, a, count, m, k), bs = as_matrices(e, b, count, k, n), cs = as_matrices(e, c, count, m, n);
+    Tensor as = as_matrices(e, a, count, m, k), bs = as_matrices(e, b, count, k, n),
+           cs = as_matrices(e, c, count, m, n);
     Arena arena = {0};
     void *scratch = arena_allocate(&arena, (size_t)(k + n) * (BLOCK_ROWS + 1) * sizeof(double));
     for (int64_t i = 0; i < count; i++) {
