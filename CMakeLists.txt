@@ -53,5 +53,7 @@ target_compile_definitions(encc PRIVATE ENCC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(encc PRIVATE encc_driver)
 target_link_options(encc PRIVATE -Wl,--warn-unresolved-symbols,--noinhibit-exec)
 
+include(cmake/install.cmake)
+
 enable_testing()
 add_subdirectory(tests)

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: moves to the project's root, and installs what they need.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# need_packages NAME...: installs those Debian packages that are missing.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu. If the next step fails, install your system's versions of: $*" >&2
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists at hand" >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# need_python: makes .venv hold the pinned packages of tests/requirements.txt.
+need_python() {
+    cmp -s tests/requirements.txt .venv/requirements.txt && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "The tests need Python 3.11 or newer as python3, and found $(python3 --version)" >&2
+        exit 1
+    fi
+    python3 -m venv .venv
+    .venv/bin/python -m pip install --quiet --disable-pip-version-check -r tests/requirements.txt
+    cp tests/requirements.txt .venv/requirements.txt
+}
