@@ -2,7 +2,10 @@
  * outputs. Subgraphs and functions are walked in scopes of their own, so functions are always inlined. */
 #include "frontend/import.h"
 
+#include "frontend/control/control.h"
 #include "support/diagnostics.h"
+
+enum { IMPORTS_PER_NODE = 32, SPARE_IMPORTS = 200000 };
 
 Item tensor_item(Builder *b, Value *value, bool half) {
     if (value->dtype == DTYPE_F16)
@@ -56,7 +59,6 @@ const char *import_attempt(Importer *importer, void (*action)(void *argument), v
     if (failure) {
         importer->builder.region = before.builder.region;
         importer->builder.origin = before.builder.origin;
-        importer->assumptions = before.assumptions;
         importer->depth = before.depth;
         importer->fork_depth = before.fork_depth;
     }
@@ -91,7 +93,7 @@ Items import_subgraph(Call *call, Subgraph subgraph, Items arguments) {
                        arguments);
 }
 
-static void import_function_call(Call *call) {
+static void inline_function(Call *call) {
     const Body *function = call->details->function;
     if (call->input_count > function->inputs.count)
         refuse(call, "expected at most %d inputs, got %d", function->inputs.count, call->input_count);
@@ -100,6 +102,8 @@ static void import_function_call(Call *call) {
         PUSH(arguments, input_item(call, i));
     set_output_items(call, import_body(call, (Scope){importer_of(call), function, .caller = call}, arguments));
 }
+
+static void import_function_call(Call *call) { import_or_fork(call, inline_function); }
 
 /* 0 if the list does not have the domain. */
 static int version_among(Onnx__OperatorSetIdProto **opsets, size_t count, const char *domain) {
@@ -152,15 +156,20 @@ static void import_node(Scope *scope, int position) {
         refuse(&call, "the operator is not supported");
     if (call.opset == 0 && !*domain_name(node->domain))
         refuse(&call, "the model does not say which version of the standard opset it uses");
+    if (--importer->budget < 0)
+        refuse(&call, "the model's loops and branches take too many different shapes. "
+                      "Fix sizes with --dim or --shape, or inputs with --set");
     details.half = first_float_is_half(&call);
     row->import(&call);
 }
 
 Items import_from(Scope *scope, int position) {
-    scope->finished = false;
-    for (; position < scope->body->nodes.count; position++) {
+    while (position < scope->body->nodes.count) {
         import_node(scope, position);
-        if (scope->finished)
+        bool finished = scope->finished;
+        position += !scope->again;
+        scope->finished = scope->again = false;
+        if (finished)
             return scope->results;
     }
     Items results = {0};
@@ -189,9 +198,9 @@ static void require_outputs_exist(const Model *model, const Body *body) {
 Graph *model_import(Model *model, const ImportOptions *options) {
     const Body *body = main_body(model, options->outputs);
     require_outputs_exist(model, body);
-    require_supported(model, body);
+    int64_t nodes = require_supported(model, body);
     Graph *graph = graph_new();
-    Importer importer = {model, options, builder_for(graph)};
+    Importer importer = {model, options, builder_for(graph), .budget = IMPORTS_PER_NODE * nodes + SPARE_IMPORTS};
     Scope scope = {&importer, body};
     import_inputs(&scope);
     import_outputs(&scope, import_from(&scope, 0));

@@ -23,21 +23,17 @@ typedef struct Item {
 
 typedef LIST(Item) Items;
 
-/* What is taken as true of the sizes, within a branch. */
-typedef struct Assumption {
-    Size condition;
-    const struct Assumption *earlier;
-} Assumption;
-
 typedef struct Importer {
     Model *model;
     const ImportOptions *options;
     Builder builder;
-    const Assumption *assumptions;
-    Size wanted_fork; /* a failure would not arise if this condition were decided further out */
-    bool refused;     /* the failure under way is final: no branch may turn it into a check */
-    int depth, forks, fork_depth;
-    Map notes; /* NodeProto to what an earlier import of it learnt */
+    int depth, fork_depth;
+    int64_t budget;     /* how many more nodes may be imported. Forks and loops import some several times */
+    bool refused;       /* the failure under way is final: no branch may turn it into a check */
+    Value *wanted_fork; /* the failure under way would not arise if this condition were decided further out */
+    Map assumptions;    /* condition to what is known of it */
+    /* By NodeProto, what an earlier import of a node learnt. Without these, nested trials take exponential time. */
+    Map failed_arms, carried_forms;
 } Importer;
 
 /* One import of a body. */
@@ -47,8 +43,9 @@ typedef struct Scope {
     struct Scope *outer; /* the graph around a subgraph, else NULL */
     Call *caller;        /* of the function that it is or lies in, else NULL */
     Map items;           /* by name */
+    bool again;          /* the current node is to be imported once more */
+    bool finished;       /* a fork has imported the remaining nodes, and set `results` */
     Items results;
-    bool finished; /* the results are there: a fork has imported the remaining nodes */
 } Scope;
 
 typedef struct CallDetails {

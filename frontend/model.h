@@ -75,8 +75,8 @@ const char *domain_name(const char *domain);            /* "" for the standard o
 
 /* survey.c */
 
-/* Fails on unsupported operators, recursive functions, and too many nodes or levels. */
-void require_supported(Model *model, const Body *body);
+/* Fails on unsupported operators, recursive functions, and too many nodes or levels. Returns the number of nodes. */
+int64_t require_supported(Model *model, const Body *body);
 
 /* table.c */
 

@@ -98,12 +98,13 @@ static const char *unsupported_text(const Survey *survey) {
     return text_string(&text);
 }
 
-void require_supported(Model *model, const Body *body) {
+int64_t require_supported(Model *model, const Body *body) {
     Survey survey = {model};
-    visit_body(&survey, body, 0);
+    Extent extent = visit_body(&survey, body, 0);
     const char *unsupported = unsupported_text(&survey);
     if (*unsupported)
         fail("the model uses unsupported operators:%s", unsupported);
+    return extent.nodes;
 }
 
 static int commonest_first(const void *a, const void *b) {

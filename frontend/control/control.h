@@ -1,0 +1,60 @@
+/* What If, Loop, Scan and the sequence operators share. */
+#ifndef ENCC_FRONTEND_CONTROL_CONTROL_H
+#define ENCC_FRONTEND_CONTROL_CONTROL_H
+
+#include "frontend/import.h"
+
+/* values.c */
+
+/* A tensor of one element, as a scalar of the given type. */
+Value *scalar_of(Call *call, Item item, DType dtype, const char *what);
+/* The size that a scalar holds if it is a literal, else NULL. */
+Size literal_scalar(const Value *value);
+/* 0 or 1 for a bool scalar. Unless `running`, NULL if `plan` could not compute it. */
+Size measure_truth(Builder *b, Value *condition, bool running);
+/* Whether a size mentions a symbol that the region's own nodes define, or `position`, which may be NULL. */
+bool size_is_local(Size size, const Region *region, const Symbol *position);
+/* Pads an axis with zeros to a size that the caller knows to be no smaller. */
+Value *pad_to(Builder *b, Value *x, int axis, Size size);
+/* The outputs of a step must not change shape. Requires the shape that `first` gives, which maps the step's symbols to
+ * their first values. */
+Value *steady_output(Call *call, const Loop *loop, const Map *first, Value *value, const char *what);
+
+Item sequence_item(DType dtype, bool half);
+Size sequence_length(Item sequence);
+/* All elements along a new axis 0, which requires equal shapes. NULL for a sequence that never had any. */
+Value *sequence_stack(Call *call, Item sequence);
+bool same_item(Item a, Item b);
+static inline void note_read(Item item) {
+    if (item.read)
+        *item.read = true;
+}
+
+/* merge.c */
+
+/* One side of a choice, in a region that is still open. */
+typedef struct Arm {
+    Region *region;
+    Items results;
+} Arm;
+
+/* Whether the results agree in number, kind and rank. */
+bool arms_can_merge(const Arm arms[2]);
+/* Ends both regions and builds the `if`. arms[1] is taken when the condition holds. */
+Items merge_arms(Call *call, Value *condition, Arm arms[2]);
+
+/* fork.c */
+
+/* 0 or 1 if the bool scalar is known in the current region, else -1. */
+int known_truth(Importer *importer, Value *condition);
+
+/* Imports both arms, each in a region where the condition is known. If one fails to type, returns false instead: a
+ * check then rules that arm out, and the condition is known from here on. */
+bool import_arms(Call *call, Value *condition, Items (*import)(Call *call, bool holds), Arm arms[2]);
+
+/* Imports the node. If that needs a condition decided, imports the node and all that follows it for each outcome. */
+void import_or_fork(Call *call, void (*import)(Call *call));
+/* Fails, asking the nearest import_or_fork that can to decide the condition. */
+_Noreturn void request_fork(Call *call, Value *condition, const Arm arms[2]);
+
+#endif

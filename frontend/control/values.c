@@ -1,0 +1,81 @@
+/* Small steps on conditions, sizes and sequences that several kinds of control flow take. */
+#include "frontend/control/control.h"
+
+Value *scalar_of(Call *call, Item item, DType dtype, const char *what) {
+    Value *value = tensor_of(call, item, what);
+    if (dtype == DTYPE_BOOL ? value->dtype != DTYPE_BOOL : !dtype_is_integer(value->dtype))
+        build_fail(call->b, "%s: expected %s, got %s", what, dtype == DTYPE_BOOL ? "a bool" : "an integer",
+                   value_type_text(value));
+    build_require_equal(call->b, shape_count(value->shape), size_of(1), format("the number of elements in %s", what));
+    return build_cast(call->b, build_reshape(call->b, value, SCALAR_SHAPE), dtype);
+}
+
+Size literal_scalar(const Value *value) {
+    const Size *sizes = value_sizes(value);
+    return sizes ? sizes[0] : NULL;
+}
+
+Size measure_truth(Builder *b, Value *condition, bool running) {
+    const Size *measured = build_measure(b, condition, size_of(0), running ? size_of(1) : NULL);
+    return measured ? size_not(size_not(measured[0])) : NULL;
+}
+
+bool size_is_local(Size size, const Region *region, const Symbol *position) {
+    if (!size->running)
+        return false;
+    FOR_EACH(node, region->nodes)
+        if (node->op == OP_MEASURE && size_mentions(size, node->attributes.symbol))
+            return true;
+    return position && size_mentions(size, position);
+}
+
+Value *pad_to(Builder *b, Value *x, int axis, Size size) {
+    if (x->shape.dims[axis] == size)
+        return x;
+    Attributes amounts = {.axis = axis, .before = size_of(0), .after = size_subtract(size, x->shape.dims[axis])};
+    return build_node(b, &(Node){OP_PAD, amounts, VALUES(x, literal_integer(x->dtype, 0))}).items[0];
+}
+
+Value *steady_output(Call *call, const Loop *loop, const Map *first, Value *value, const char *what) {
+    Builder *b = call->b;
+    const Symbol *position = loop->attributes.symbol;
+    for (int axis = 0; axis < value->shape.rank; axis++) {
+        Size size = value->shape.dims[axis];
+        if (!size_is_local(size, b->region, position))
+            continue;
+        size = size_max(size_substitute(size, first), size_of(0));
+        if (size_is_local(size, b->region, position))
+            build_fail(b, "%s has the type %s, whose size depends on values within a step. It must keep one shape",
+                       what, value_type_text(value));
+        value = build_conform_axis(b, value, axis, size, format("axis %d of %s, which must keep its size", axis, what));
+    }
+    return value;
+}
+
+Item sequence_item(DType dtype, bool half) {
+    return (Item){ITEM_SEQUENCE, .half = half || dtype == DTYPE_F16, .dtype = dtype == DTYPE_F16 ? DTYPE_F32 : dtype};
+}
+
+Size sequence_length(Item sequence) {
+    note_read(sequence);
+    return size_plus(sequence.value ? sequence.value->shape.dims[0] : size_of(0), sequence.list.count);
+}
+
+Value *sequence_stack(Call *call, Item sequence) {
+    note_read(sequence);
+    Values parts = {0};
+    if (sequence.value)
+        PUSH(parts, sequence.value);
+    FOR_EACH(element, sequence.list)
+        PUSH(parts, build_unsqueeze(call->b, element, 0));
+    return parts.count ? build_concat(call->b, parts, 0) : NULL;
+}
+
+bool same_item(Item a, Item b) {
+    if (a.kind != b.kind || a.value != b.value || a.read != b.read || a.list.count != b.list.count)
+        return false;
+    FOR_EACH(element, a.list)
+        if (element != b.list.items[element_index])
+            return false;
+    return true;
+}

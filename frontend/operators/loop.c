@@ -1,0 +1,280 @@
+/* Loop, as a recurrence.
+ *
+ * The step is imported in rounds, until the forms of the carried values hold (control/carried.h) and the number of
+ * trips is as well known as it can be. A condition that compares the position with a limit only shortens the count.
+ * Any other makes a recurrence that `stops`, with two more states: the condition and the trips so far.
+ * A short loop that no recurrence can express is unrolled. */
+#include "frontend/control/carried.h"
+#include "support/diagnostics.h"
+
+enum { INPUT_COUNT, INPUT_CONDITION, FIRST_CARRIED };
+enum { STATE_CONDITION, STATE_TRIPS };
+enum { MAX_UNROLLED_TRIPS = 1024 };
+
+typedef LIST(Carried *) CarriedList;
+
+typedef struct Looping {
+    Call *call;
+    Subgraph body;
+    CarriedList carried;
+    Size count;       /* the most trips that the first input allows */
+    Value *condition; /* before the first trip */
+    Size starts;      /* the same as a size, or NULL */
+    Size length;      /* of the recurrence */
+    Size uncapped;    /* the length before --max-trips cut it, or NULL */
+    bool counted;     /* the length is the number of trips, whatever the step's condition is */
+    bool stops;
+    Round round;
+    Items results;
+} Looping;
+
+static Value *truth_literal(bool truth) { return literal_integer(DTYPE_BOOL, truth); }
+
+/* The step's outputs: the condition, the carried values, and the scan outputs. */
+static Items import_step(const Looping *looping, Size position, Items carried) {
+    Call *call = looping->call;
+    Items arguments = {0};
+    PUSH(arguments, tensor_item(call->b, literal_size(position), false));
+    PUSH(arguments, tensor_item(call->b, truth_literal(true), false));
+    FOR_EACH(item, carried)
+        PUSH(arguments, item);
+    Items step = import_subgraph(call, looping->body, arguments);
+    if (step.count <= carried.count)
+        refuse(call, "expected a body with at least %d outputs, got %d", carried.count + 1, step.count);
+    return step;
+}
+
+/* A loop with a count and without a condition ignores its body's. */
+static Value *next_condition(const Looping *looping, Items step) {
+    Call *call = looping->call;
+    if (optional_input(call, INPUT_COUNT) && !optional_input(call, INPUT_CONDITION))
+        return truth_literal(true);
+    return scalar_of(call, step.items[0], DTYPE_BOOL, "the body's condition");
+}
+
+/* Cuts `most` to the trips that a condition allows, if it is made of limits on the position; else NULL.
+ * A trip follows each position where it holds. `least` is 1, or 0 if position -1 speaks for the first trip. */
+static Size trips_allowed(const Round *round, Size condition, Size most, Size least) {
+    const Symbol *position = round->loop.attributes.symbol;
+    const Region *step = round->call->b->region;
+    if (!size_is_local(condition, step, position))
+        return size_select(condition, most, size_min(most, least));
+    if (condition->term_count != 1)
+        return NULL;
+    Term term = condition->terms[0];
+    bool plain = condition->constant == 0 && term.coefficient == 1;
+    if (term.atom_count != 1 || !(plain || (condition->constant == 1 && term.coefficient == -1)))
+        return NULL;
+    const Size *operands = term.atoms[0]->operands;
+    if (plain && term.atoms[0]->kind == ATOM_SELECT && size_is(operands[2], 0)) {
+        most = trips_allowed(round, operands[0], most, least);
+        return most ? trips_allowed(round, operands[1], most, least) : NULL;
+    }
+    if (term.atoms[0]->kind != ATOM_NONNEGATIVE)
+        return NULL;
+    Size slack = plain ? operands[0] : size_subtract(size_of(-1), operands[0]), rest;
+    int64_t slope;
+    if (!size_is_linear_in(slack, position, &slope, &rest) || slope >= 0 || size_is_local(rest, step, position))
+        return NULL;
+    return size_min(most, size_max(size_plus(size_divide(rest, size_of(-slope)), 2), least));
+}
+
+/* Decides between a counted recurrence and one that stops. Returns whether the round is still right. */
+static bool settle_trips(Looping *looping, Value *condition) {
+    const Round *round = &looping->round;
+    if (looping->counted || looping->stops)
+        return true;
+    Size next = literal_scalar(condition), trips = NULL;
+    if (next) {
+        Map before = {0};
+        map_put_pointer(&before, round->loop.attributes.symbol, size_of(-1));
+        bool speaks_for_first = size_substitute(next, &before) == looping->starts && next->running;
+        trips = trips_allowed(round, next, looping->length, size_of(1));
+        if (trips && trips != looping->length && speaks_for_first)
+            trips = trips_allowed(round, next, looping->count, size_of(0));
+    }
+    looping->counted = trips;
+    looping->stops = !trips;
+    if (!trips || size_is(size_equal(trips, looping->length), 1))
+        return trips;
+    looping->length = trips;
+    return false;
+}
+
+static bool is_unbounded(Size length) { return size_estimate(length) >= INT32_MAX; }
+
+/* Applies --max-trips. Returns whether the round is still right. */
+static bool settle_limit(Looping *looping, Items step) {
+    Call *call = looping->call;
+    int64_t limit = importer_of(call)->options->max_trips;
+    bool accumulates = step.count > 1 + looping->carried.count;
+    FOR_EACH(carried, looping->carried)
+        accumulates |= carried_accumulates(carried, step.items[1 + carried_index]);
+    if (looping->counted && size_is(looping->length, SIZE_LIMIT))
+        refuse(call, "the loop never ends");
+    if (looping->uncapped || !accumulates || !(looping->stops || looping->length->running))
+        return true;
+    if (limit == 0 && (looping->count->lowest >= INT32_MAX || looping->count->running) && is_unbounded(looping->length))
+        refuse(call, "the loop collects or grows a value, and its number of trips cannot be known from the inputs. "
+                     "Bound it with --max-trips");
+    if (limit == 0)
+        return true;
+    looping->uncapped = looping->length;
+    looping->length = size_min(looping->length, size_of(limit));
+    return looping->length == looping->uncapped;
+}
+
+static Items begin_round(Looping *looping) {
+    Round *round = &looping->round;
+    *round = (Round){looping->call, {{.length = looping->length, .stops = looping->stops}}};
+    if (looping->stops) {
+        PUSH(round->loop.initial, looping->starts ? truth_literal(true) : looping->condition);
+        PUSH(round->loop.initial, literal_size(size_of(0)));
+    }
+    FOR_EACH(carried, looping->carried)
+        carried_enter(round, carried);
+    build_loop_begin(looping->call->b, &round->loop);
+    map_put_pointer(&round->first, round->loop.attributes.symbol, size_of(0));
+    Items current = {0};
+    FOR_EACH(carried, looping->carried)
+        PUSH(current, carried_read(round, carried));
+    return import_step(looping, round->loop.position, current);
+}
+
+static bool round_holds(Looping *looping, Items step) {
+    bool holds = true;
+    FOR_EACH(carried, looping->carried)
+        holds &= carried_holds(&looping->round, carried, step.items[1 + carried_index]);
+    return holds && settle_trips(looping, next_condition(looping, step)) && settle_limit(looping, step);
+}
+
+static void check_limit(const Looping *looping, Values results) {
+    Builder *b = looping->call->b;
+    Size within = size_at_most(looping->uncapped, looping->length);
+    if (looping->stops)
+        within = size_or(within, size_not(measure_truth(b, results.items[STATE_CONDITION], true)));
+    int64_t limit = importer_of(looping->call)->options->max_trips;
+    build_check(b, within, STATUS_LIMIT,
+                format("the loop takes more than the %lld trips of --max-trips", (long long)limit), (Sizes){0});
+}
+
+static void end_round(Looping *looping, Items step) {
+    Call *call = looping->call;
+    Round *round = &looping->round;
+    int first_scan = 1 + looping->carried.count;
+    if (looping->stops) {
+        PUSH(round->next_states, next_condition(looping, step));
+        PUSH(round->next_states, literal_size(size_plus(round->loop.position, 1)));
+    }
+    for (int i = first_scan; i < step.count; i++) {
+        const char *what = format("scan output %d", i - first_scan);
+        PUSH(round->outputs,
+             steady_output(call, &round->loop, &round->first, tensor_of(call, step.items[i], what), what));
+    }
+    FOR_EACH(carried, looping->carried)
+        carried_yield(round, carried, step.items[1 + carried_index]);
+    Values results = build_loop_end(call->b, &round->loop, round->next_states, round->outputs);
+    Size trips = looping->length;
+    if (looping->stops)
+        trips = build_measure(call->b, results.items[STATE_TRIPS], size_of(0), size_upper_bound(trips))[0];
+    if (looping->uncapped)
+        check_limit(looping, results);
+    FOR_EACH(carried, looping->carried)
+        PUSH(looping->results, carried_result(round, carried, results, trips));
+    for (int i = first_scan; i < step.count; i++) {
+        Value *output = results.items[round->loop.initial.count + i - first_scan];
+        PUSH(looping->results,
+             tensor_item(call->b, build_slice(call->b, output, 0, size_of(0), trips), step.items[i].half));
+    }
+}
+
+static void roll(void *argument) {
+    Looping *looping = argument;
+    Builder *b = looping->call->b;
+    Region *outer = b->region;
+    Items step = begin_round(looping);
+    while (!round_holds(looping, step)) {
+        b->region = outer;
+        step = begin_round(looping);
+    }
+    end_round(looping, step);
+}
+
+static void unroll(void *argument) {
+    Looping *looping = argument;
+    Call *call = looping->call;
+    Items current = {0}, step = {0};
+    for (int i = FIRST_CARRIED; i < call->input_count; i++)
+        PUSH(current, input_item(call, i));
+    int first_scan = 1 + current.count, scans = looping->body.body->outputs.count - first_scan;
+    Item *stacks = NEW_ARRAY(Item, scans > 0 ? scans : 0);
+    Value *condition = looping->condition;
+    for (int trip = 0; trip < looping->count->constant && known_truth(importer_of(call), condition) != 0; trip++) {
+        if (trip == MAX_UNROLLED_TRIPS || known_truth(importer_of(call), condition) < 0)
+            build_fail(call->b, "the loop cannot be unrolled");
+        step = import_step(looping, size_of(trip), current);
+        condition = next_condition(looping, step);
+        current.items = step.items + 1;
+        for (int i = 0; i < scans; i++)
+            PUSH(stacks[i].list, tensor_of(call, step.items[first_scan + i], "a scan output"));
+    }
+    if (scans > 0 && step.count == 0)
+        build_fail(call->b, "the loop takes no trips, so its scan outputs have no type");
+    looping->results = (Items){0};
+    FOR_EACH(item, current)
+        PUSH(looping->results, item);
+    for (int i = 0; i < scans; i++)
+        PUSH(looping->results, tensor_item(call->b, sequence_stack(call, stacks[i]), step.items[first_scan + i].half));
+}
+
+static void read_limits(Looping *looping) {
+    Call *call = looping->call;
+    Size zero = size_of(0), limit = size_of(SIZE_LIMIT);
+    looping->count = limit;
+    if (optional_input(call, INPUT_COUNT)) {
+        Value *count = scalar_of(call, input_item(call, INPUT_COUNT), DTYPE_I64, "the trip count");
+        Size literal = literal_scalar(count);
+        looping->count = size_max(literal ? literal : build_measure(call->b, count, zero, limit)[0], zero);
+        if (looping->count->lowest > SIZE_LIMIT)
+            looping->count = limit;
+    }
+    looping->condition = optional_input(call, INPUT_CONDITION)
+                             ? scalar_of(call, input_item(call, INPUT_CONDITION), DTYPE_BOOL, "the condition")
+                             : truth_literal(true);
+    looping->starts = measure_truth(call->b, looping->condition, false);
+    looping->stops = !looping->starts;
+    looping->length = looping->count;
+    if (looping->starts && looping->starts != size_less(zero, looping->count))
+        looping->length = size_select(looping->starts, looping->count, zero);
+}
+
+static void build_loop(Call *call) {
+    Importer *importer = importer_of(call);
+    Looping looping = {call, subgraph_attribute(call, "body")};
+    read_limits(&looping);
+    const CarriedList *earlier = map_get_pointer(&importer->carried_forms, call->details->node);
+    for (int i = FIRST_CARRIED; i < call->input_count; i++) {
+        const char *name = format("the carried value '%s'", printable(call->details->node->input[i]));
+        PUSH(looping.carried,
+             carried_new(name, input_item(call, i), earlier ? earlier->items[i - FIRST_CARRIED] : NULL));
+    }
+    const char *failure = import_attempt(importer, roll, &looping);
+    if (!failure)
+        map_put_pointer(&importer->carried_forms, call->details->node,
+                        duplicate(&looping.carried, sizeof(CarriedList)));
+    Value *wanted_fork = importer->wanted_fork;
+    importer->wanted_fork = NULL;
+    if (failure && (!size_is_constant(looping.count) || import_attempt(importer, unroll, &looping))) {
+        importer->wanted_fork = wanted_fork;
+        importer->refused = looping.round.unfit;
+        fail("%s", failure);
+    }
+    set_output_items(call, looping.results);
+}
+
+static void import_loop(Call *call) { import_or_fork(call, build_loop); }
+
+const Operator LOOP_OPERATORS[] = {
+    {"Loop", import_loop, .note = "Needs `--max-trips` if it collects or grows a value and nothing else bounds it"},
+    {0},
+};

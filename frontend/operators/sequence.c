@@ -1,0 +1,270 @@
+/* Sequences, which exist only during the import. One of a known length is a list of values, of any shapes. Otherwise
+ * its elements share a shape and are stacked in one tensor; later additions at the end still form a list.
+ * A position that is no constant turns a list into a stack. */
+#include "frontend/control/control.h"
+
+enum { MAX_LISTED_PARTS = 1 << 16 };
+
+static Item sequence_input(Call *call, int index) {
+    Item item = input_item(call, index);
+    if (item.kind != ITEM_SEQUENCE)
+        build_fail(call->b, "input %d: expected a sequence", index);
+    return item;
+}
+
+static void set_stack(Call *call, Item like, Value *stack) {
+    Item item = sequence_item(stack->dtype, like.half);
+    item.value = stack;
+    set_output_item(call, 0, item);
+}
+
+static Value *required_stack(Call *call, Item sequence) {
+    Value *stack = sequence_stack(call, sequence);
+    if (!stack)
+        build_fail(call->b, "the sequence is empty");
+    return stack;
+}
+
+/* Input `index` as a position from 0, up to the length if `may_be_end` and else below it. */
+static Size position_input(Call *call, int index, Size length, bool may_be_end) {
+    Builder *b = call->b;
+    Value *value = scalar_of(call, input_item(call, index), DTYPE_I64, "the position");
+    Size given = literal_scalar(value), zero = size_of(0), last = size_plus(length, may_be_end - 1);
+    if (!given)
+        given = build_measure(b, value, size_of(-SIZE_LIMIT), size_of(SIZE_LIMIT))[0];
+    Size ok = size_and(size_at_most(size_times(length, -1), given), size_at_most(given, last));
+    build_check(b, ok, STATUS_VALUE, "position " SHOWN_0 " is out of range for a sequence of " SHOWN_1 " elements",
+                SIZES(given, length));
+    Size position = size_select(size_less(given, zero), size_add(given, length), given);
+    return position->running && !size_is(ok, 1) ? size_clamp(position, zero, last) : position;
+}
+
+/* The list with `removed` values at a position replaced by `added`, which may be NULL. */
+static Values edited_list(Values list, int position, int removed, Value *added) {
+    Values edited = {0};
+    for (int i = 0; i <= list.count; i++) {
+        if (i == position && added)
+            PUSH(edited, added);
+        if (i < list.count && (i < position || i >= position + removed))
+            PUSH(edited, list.items[i]);
+    }
+    return edited;
+}
+
+/* Lists share their items, so a value is added in place only where no other list has added one. */
+static Values appended_list(Values list, Value *added) {
+    if (list.count < list.capacity && list.items[list.count])
+        list = edited_list(list, list.count, 0, NULL);
+    PUSH(list, added);
+    return list;
+}
+
+static void edit_sequence(Call *call, Item sequence, Size position, int removed, Value *added) {
+    Builder *b = call->b;
+    if (!sequence.value && (size_is_constant(position) || sequence.list.count == 0)) {
+        sequence.list =
+            edited_list(sequence.list, size_is_constant(position) ? (int)position->constant : 0, removed, added);
+        sequence.read = NULL;
+        set_output_item(call, 0, sequence);
+        return;
+    }
+    Value *stack = required_stack(call, sequence);
+    Size rest = size_plus(position, removed);
+    Values parts = {0};
+    PUSH(parts, build_slice(b, stack, 0, size_of(0), position));
+    if (added)
+        PUSH(parts, build_unsqueeze(b, added, 0));
+    PUSH(parts, build_slice(b, stack, 0, rest, size_subtract(stack->shape.dims[0], rest)));
+    set_stack(call, sequence, build_concat(b, parts, 0));
+}
+
+static void import_empty(Call *call) {
+    set_output_item(call, 0, sequence_item(dtype_attribute(call, "dtype", DTYPE_F32), false));
+}
+
+static void import_construct(Call *call) {
+    Item sequence = sequence_item(declared_dtype(call, 0), false);
+    for (int i = 0; i < call->input_count; i++)
+        PUSH(sequence.list, input(call, i));
+    set_output_item(call, 0, sequence);
+}
+
+static void import_insert(Call *call) {
+    Item sequence = sequence_input(call, 0);
+    Value *added = input(call, 1);
+    sequence.dtype = added->dtype;
+    sequence.half = input_item(call, 1).half;
+    if (optional_input(call, 2)) {
+        edit_sequence(call, sequence, position_input(call, 2, sequence_length(sequence), true), 0, added);
+        return;
+    }
+    sequence.list = appended_list(sequence.list, added);
+    set_output_item(call, 0, sequence);
+}
+
+static void import_erase(Call *call) {
+    Item sequence = sequence_input(call, 0);
+    Size length = sequence_length(sequence);
+    build_check(call->b, size_less(size_of(0), length), STATUS_VALUE, "the sequence is empty", (Sizes){0});
+    Size position = optional_input(call, 1) ? position_input(call, 1, length, false) : size_plus(length, -1);
+    edit_sequence(call, sequence, position, 1, NULL);
+}
+
+static void import_at(Call *call) {
+    Item sequence = sequence_input(call, 0);
+    Size length = sequence_length(sequence), position = position_input(call, 1, length, false);
+    Size in_list = size_plus(size_subtract(position, length), sequence.list.count);
+    bool listed = size_is_constant(in_list) && in_list->constant >= 0 && in_list->constant < sequence.list.count;
+    Value *element = listed ? sequence.list.items[in_list->constant]
+                            : build_pick(call->b, required_stack(call, sequence), 0, position);
+    set_output_item(call, 0, tensor_item(call->b, element, sequence.half));
+}
+
+static void import_length(Call *call) { set_output(call, 0, literal_size(sequence_length(sequence_input(call, 0)))); }
+
+static Values split_by_sizes(Call *call, Value *x, int axis, Sizes sizes) {
+    Values parts = {0};
+    Size start = size_of(0);
+    FOR_EACH(size, sizes) {
+        build_check(call->b, size_at_most(size_of(0), size), STATUS_SHAPE,
+                    "split: expected no negative size, got " SHOWN_0, SIZES(size));
+        start = size_add(start, size);
+    }
+    build_require_equal(call->b, start, x->shape.dims[axis], "the sum of split");
+    start = size_of(0);
+    FOR_EACH(size, sizes) {
+        PUSH(parts, build_slice(call->b, x, axis, start, size));
+        start = size_add(start, size);
+    }
+    return parts;
+}
+
+/* Parts of one size, of which the last may be smaller. A stack cannot hold that one. */
+static void split_evenly(Call *call, Value *x, int axis, Size part, Item *sequence) {
+    Builder *b = call->b;
+    Size total = x->shape.dims[axis];
+    build_check(b, size_less(size_of(0), part), STATUS_SHAPE, "split: expected a positive size, got " SHOWN_0,
+                SIZES(part));
+    Size count = size_divide_up(total, part), left = size_modulo(total, part);
+    if (!size_is(left, 0) && size_is_constant(count) && count->constant <= MAX_LISTED_PARTS) {
+        for (int64_t i = 0; i < count->constant; i++) {
+            Size start = size_times(part, i);
+            PUSH(sequence->list, build_slice(b, x, axis, start, size_min(part, size_subtract(total, start))));
+        }
+        return;
+    }
+    build_check(b, size_not(left), STATUS_SHAPE,
+                "a dynamic size of " SHOWN_0 " must be a multiple of the split, " SHOWN_1 ". Or fix it with --dim",
+                SIZES(total, part));
+    Shape shape = shape_insert(shape_with(x->shape, axis, part), axis, size_divide(total, part));
+    sequence->value = build_move_axis(b, build_reshape(b, x, shape), axis, 0);
+}
+
+static void import_split(Call *call) {
+    Value *x = input(call, 0), *split = optional_input(call, 1);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Item sequence = sequence_item(declared_dtype(call, 0), false);
+    if (split && split->shape.rank > 0)
+        sequence.list = split_by_sizes(call, x, axis, input_sizes(call, 1));
+    else if (split || integer_attribute(call, "keepdims", 1))
+        split_evenly(call, x, axis, split ? input_sizes(call, 1).items[0] : size_of(1), &sequence);
+    else
+        sequence.value = build_move_axis(call->b, x, axis, 0);
+    set_output_item(call, 0, sequence);
+}
+
+static void import_concat(Call *call) {
+    Builder *b = call->b;
+    Item sequence = sequence_input(call, 0);
+    note_read(sequence);
+    bool new_axis = integer_attribute(call, "new_axis", 0);
+    if (!sequence.value && sequence.list.count == 0)
+        build_fail(b, "the sequence is empty");
+    int rank = sequence.value ? sequence.value->shape.rank - 1 : sequence.list.items[0]->shape.rank;
+    int axis = checked_axis(call, required_integer(call, "axis"), rank + new_axis);
+    Values parts = {0};
+    if (sequence.value) {
+        Value *moved = build_move_axis(b, sequence.value, 0, axis);
+        Shape shape = moved->shape;
+        if (!new_axis)
+            shape = shape_with(shape_remove(shape, axis), axis, shape_product(shape, axis, axis + 2));
+        PUSH(parts, build_reshape(b, moved, shape));
+    }
+    FOR_EACH(element, sequence.list) {
+        if (element->shape.rank != rank)
+            build_fail(b, "expected elements of rank %d, got %s", rank, value_type_text(element));
+        PUSH(parts, new_axis ? build_unsqueeze(b, element, axis) : element);
+    }
+    set_output_item(call, 0, tensor_item(b, build_concat(b, parts, axis), sequence.half));
+}
+
+/* Applies the body to one element of each sequence, and adds its outputs to the lists of `results`. */
+static void map_elements(Call *call, Values elements, Item *results) {
+    Items arguments = {0};
+    for (int i = 0, next = 0; i < call->input_count; i++) {
+        Item item = input_item(call, i);
+        PUSH(arguments, item.kind == ITEM_SEQUENCE ? tensor_item(call->b, elements.items[next++], item.half) : item);
+    }
+    Items outputs = import_subgraph(call, subgraph_attribute(call, "body"), arguments);
+    FOR_EACH(output, outputs) {
+        Item *result = &results[output_index];
+        PUSH(result->list, tensor_of(call, output, "an output of the body"));
+        result->dtype = output.value->dtype;
+        result->half = output.half;
+    }
+}
+
+static void map_stacks(Call *call, Items sequences, Size length, Items results) {
+    Builder *b = call->b;
+    Loop loop = {{.length = length}};
+    FOR_EACH(sequence, sequences)
+        PUSH(loop.sequences, build_conform_axis(b, required_stack(call, sequence), 0, length, "a sequence's length"));
+    build_loop_begin(b, &loop);
+    map_elements(call, loop.elements, results.items);
+    Values outputs = {0};
+    FOR_EACH(result, results)
+        PUSH(outputs, steady_output(call, &loop, &(Map){0}, LAST(result.list), "an output of the body"));
+    Values stacks = build_loop_end(b, &loop, (Values){0}, outputs);
+    FOR_EACH(stack, stacks) {
+        results.items[stack_index].value = stack;
+        results.items[stack_index].list = (Values){0};
+    }
+}
+
+static void import_map(Call *call) {
+    Size length = sequence_length(sequence_input(call, 0));
+    Items sequences = {0}, results = {0};
+    bool stacked = false;
+    for (int i = 0; i < call->input_count; i++) {
+        Item item = input_item(call, i);
+        if (item.kind != ITEM_SEQUENCE)
+            continue;
+        build_require_equal(call->b, sequence_length(item), length, "a sequence's length");
+        stacked |= item.value != NULL;
+        PUSH(sequences, item);
+    }
+    while (results.count < subgraph_attribute(call, "body").body->outputs.count)
+        PUSH(results, sequence_item(DTYPE_F32, false));
+    if (stacked)
+        map_stacks(call, sequences, length, results);
+    for (int i = 0; !stacked && i < length->constant; i++) {
+        Values elements = {0};
+        FOR_EACH(sequence, sequences)
+            PUSH(elements, sequence.list.items[i]);
+        map_elements(call, elements, results.items);
+    }
+    set_output_items(call, results);
+}
+
+const Operator SEQUENCE_OPERATORS[] = {
+    {"SequenceEmpty", import_empty, .note = "A sequence cannot be a port"},
+    {"SequenceConstruct", import_construct},
+    {"SequenceInsert", import_insert},
+    {"SequenceErase", import_erase},
+    {"SequenceAt", import_at, .note = "A position that is not constant needs elements of one shape"},
+    {"SequenceLength", import_length},
+    {"SplitToSequence", import_split, .note = "A dynamic size must divide evenly"},
+    {"ConcatFromSequence", import_concat},
+    {"SequenceMap", import_map},
+    {0},
+};
