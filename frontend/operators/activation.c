@@ -82,10 +82,38 @@ Value *activation_by_name(Builder *b, const char *name, Value *x, double alpha, 
     return NULL;
 }
 
-static void import_gelu(Call *call) {
+enum { GELU, GELU_GATE, SWISH_GATE };
+
+static void import_gated(Call *call) {
     static const char *const APPROXIMATIONS[] = {"none", "tanh", NULL};
-    set_output(call, 0,
-               gelu(call->b, real_operand(call, 0, ANY_RANK), choice_attribute(call, "approximate", APPROXIMATIONS)));
+    Builder *b = call->b;
+    Value *x = real_operand(call, 0, ANY_RANK);
+    Value *y = call->variant == SWISH_GATE ? swish(b, x, real_attribute(call, "alpha", 1))
+                                           : gelu(b, x, choice_attribute(call, "approximate", APPROXIMATIONS));
+    if (call->variant != GELU)
+        y = multiply(b, y, shaped_operand(call, 1, x->dtype, x->shape, "the gated input"));
+    set_output(call, 0, y);
+}
+
+static void import_primitive(Call *call) {
+    set_output(call, 0, build_unary(call->b, call->variant, real_operand(call, 0, ANY_RANK)));
+}
+
+/* Each step is log(exp(total) + exp(x)), a softplus of their difference. */
+static void import_log_cumulative_sum_exp(Call *call) {
+    Builder *b = call->b;
+    Value *x = real_operand_of_rank_at_least(call, 0, 1);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Loop loop = {.attributes.length = x->shape.dims[axis]};
+    PUSH(loop.initial, build_fill(b, x->dtype, shape_remove(x->shape, axis), -INFINITY));
+    PUSH(loop.sequences, build_move_axis(b, x, axis, 0));
+    build_loop_begin(b, &loop);
+    Value *low = build_binary(b, OP_MIN, loop.states.items[0], loop.elements.items[0]);
+    Value *high = build_binary(b, OP_MAX, loop.states.items[0], loop.elements.items[0]);
+    Value *gap = subtract(b, low, high); /* NaN between equal infinities */
+    gap = build_select(b, build_binary(b, OP_EQUAL, low, high), number_like(x, 0), gap);
+    Value *total = add(b, high, build_unary(b, OP_LOG1P, build_unary(b, OP_EXP, gap)));
+    set_output(call, 0, build_move_axis(b, build_loop_end(b, &loop, VALUES(total), VALUES(total)).items[1], 0, axis));
 }
 
 /* Before opset 7, a vector of slopes goes along the channels. */
@@ -110,16 +138,21 @@ static void import_shrink(Call *call) {
 const Operator ACTIVATION_OPERATORS[] = {
     {"Celu", import_activation, CELU},
     {"Elu", import_activation, ELU},
-    {"Gelu", import_gelu},
+    {"Expm1", import_primitive, OP_EXPM1},
+    {"GeGLU", import_gated, GELU_GATE},
+    {"Gelu", import_gated, GELU},
     {"HardSigmoid", import_activation, HARD_SIGMOID},
     {"HardSwish", import_activation, HARD_SWISH},
     {"LeakyRelu", import_activation, LEAKY_RELU},
+    {"Log1p", import_primitive, OP_LOG1P},
+    {"LogCumSumExp", import_log_cumulative_sum_exp},
     {"Mish", import_activation, MISH},
     {"PRelu", import_prelu},
     {"Selu", import_activation, SELU},
     {"Shrink", import_shrink},
     {"Softplus", import_activation, SOFTPLUS},
     {"Softsign", import_activation, SOFTSIGN},
+    {"SwiGLU", import_gated, SWISH_GATE},
     {"Swish", import_activation, SWISH},
     {"ThresholdedRelu", import_activation, THRESHOLDED_RELU},
     {0},

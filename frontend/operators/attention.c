@@ -40,8 +40,7 @@ static Heads with_cache(Call *call, Heads heads, int first) {
     return conformed(call->b, heads);
 }
 
-/* Keys or values with a head for each of the query's, when groups of those share one. */
-static Value *repeated_heads(Builder *b, Value *x, Size heads) {
+Value *repeated_heads(Builder *b, Value *x, Size heads) {
     Size have = x->shape.dims[1], group = size_divide(heads, have);
     if (have == heads)
         return x;
@@ -70,32 +69,66 @@ static Value *attended(Builder *b, Value *probabilities, Value *values) {
     return build_matmul(b, build_cast(b, probabilities, values->dtype), values, 1);
 }
 
-/* The scores, lowered by a penalty where a key is not to be seen. */
-static Value *masked(Builder *b, Value *scores, Value *seen, double penalty) {
-    return add(b, scores, build_select(b, seen, number_like(scores, 0), number_like(scores, penalty)));
+/* The term that lowers a score by a penalty where its key is not to be seen. */
+static Value *hiding(Builder *b, const Value *scores, Value *seen, double penalty) {
+    return build_select(b, seen, number_like(scores, 0), number_like(scores, penalty));
 }
 
 static Value *key_positions(Builder *b, const Value *scores) {
     return counting_along(b, DTYPE_I64, last_size(scores), 3, 4);
 }
 
-static Value *causally_masked(Builder *b, Value *scores, Size past) {
-    Value *latest = add(b, counting_along(b, DTYPE_I64, scores->shape.dims[2], 2, 4), literal_size(past));
-    return masked(b, scores, at_most(b, key_positions(b, scores), latest), -INFINITY);
+/* How far each key lies after each query, when `past` keys come before the first query. */
+static Value *distances(Builder *b, const Value *scores, Value *past) {
+    Value *queries = add(b, counting_along(b, DTYPE_I64, scores->shape.dims[2], 2, 4), past);
+    return subtract(b, key_positions(b, scores), queries);
 }
 
 /* From opset 24, a mask may end early, which hides the remaining keys. */
-static Value *with_mask(Call *call, Value *scores, Value *mask) {
+static Value *mask_term(Call *call, const Value *scores, Value *mask) {
     Builder *b = call->b;
     bool boolean = mask->dtype == DTYPE_BOOL;
     mask = boolean ? mask : build_cast(b, mask, scores->dtype);
     if (call->opset >= 24 && mask->shape.rank > 0 && !size_is(last_size(mask), 1)) {
-        Size missing =
-            size_of_at_least(b, size_subtract(last_size(scores), last_size(mask)), 0, "the keys past the mask's end");
+        Size missing = size_subtract(last_size(scores), last_size(mask));
+        missing = size_of_at_least(b, missing, 0, "the keys past the mask's end");
         mask = build_pad(b, mask, last_axis(mask), size_of(0), missing, number_like(mask, boolean ? 0 : -INFINITY));
     }
     mask = fitted_to(b, mask, scores->shape, "the mask");
-    return boolean ? masked(b, scores, mask, -INFINITY) : add(b, scores, mask);
+    return boolean ? hiding(b, scores, mask, -INFINITY) : mask;
+}
+
+/* The sum of what the mask, the keys' lengths, causality and the window add to the scores, or NULL. */
+static Value *bias_of(Call *call, const Value *scores, Size past) {
+    Builder *b = call->b;
+    Values seen = {0};
+    Value *offset = literal_size(past);
+    Value *lengths = optional_shaped_operand(call, 6, DTYPE_I64, SHAPE(scores->shape.dims[0]), "the keys' lengths");
+    if (lengths) {
+        lengths = placed_at(b, lengths, 0, 4);
+        PUSH(seen, less(b, key_positions(b, scores), lengths));
+        if (!optional_input(call, 4))
+            offset = subtract(b, lengths, literal_size(scores->shape.dims[2]));
+    }
+    int64_t left = bounded_attribute(call, "left_window_size", -1, -1);
+    int64_t right = integer_attribute(call, "is_causal", 0) ? 0 : bounded_attribute(call, "right_window_size", -1, -1);
+    if (left >= 0)
+        PUSH(seen, at_most(b, literal_integer(DTYPE_I64, -left), distances(b, scores, offset)));
+    if (right >= 0)
+        PUSH(seen, at_most(b, distances(b, scores, offset), literal_integer(DTYPE_I64, right)));
+    Value *bias = optional_input(call, 3) ? mask_term(call, scores, input(call, 3)) : NULL;
+    FOR_EACH(condition, seen)
+        bias = add_optional(b, hiding(b, scores, condition, -INFINITY), bias);
+    return bias;
+}
+
+/* A query that may see no key gives zeros. Causality alone leaves every query a key. */
+static Value *zero_where_blind(Call *call, Value *x, Value *bias) {
+    Builder *b = call->b;
+    if (!optional_input(call, 3) && !optional_input(call, 6) && integer_attribute(call, "left_window_size", -1) < 0)
+        return x;
+    Value *blind = build_with_number(b, OP_EQUAL, build_reduce(b, bias, AXIS(3), FOLD_MAX), -INFINITY);
+    return build_select(b, blind, number_like(x, 0), x);
 }
 
 static Value *heads_operand(Call *call, int index, const char *attribute) {
@@ -118,25 +151,17 @@ static void import_attention(Call *call) {
     if (cap > 0)
         scores = times(b, build_unary(b, OP_TANH, times(b, scores, 1 / cap)), cap);
     stages[1] = scores;
-    if (optional_input(call, 3))
-        scores = with_mask(call, scores, input(call, 3));
-    if (integer_attribute(call, "is_causal", 0))
-        scores = causally_masked(b, scores, size_subtract(last_size(scores), given.key->shape.dims[2]));
-    Value *lengths = optional_shaped_operand(call, 6, DTYPE_I64, SHAPE(scores->shape.dims[0]), "the keys' lengths");
-    if (lengths) {
-        Value *positions = key_positions(b, scores);
-        scores = masked(b, scores, less(b, positions, placed_at(b, lengths, 0, 4)), -INFINITY);
-    }
-    stages[2] = scores;
+    Value *bias = bias_of(call, scores, size_subtract(last_size(scores), given.key->shape.dims[2]));
+    stages[2] = scores = add_optional(b, scores, bias);
     bool wide = integer_attribute(call, "softmax_precision", 0) == DTYPE_F64;
     stages[3] =
         build_cast(b, expand_softmax(b, wide ? build_cast(b, scores, DTYPE_F64) : scores, AXIS(3)), scores->dtype);
-    Value *y = build_cast(b, attended(b, stages[3], heads.value), scores->dtype);
+    Value *y = zero_where_blind(call, build_cast(b, attended(b, stages[3], heads.value), scores->dtype), bias);
     set_output(call, 0, input(call, 0)->shape.rank == 3 ? joined_heads(b, y) : y);
     int stage = (int)bounded_attribute(call, "qk_matmul_output_mode", 0, 0);
     if (stage >= COUNT_OF(stages))
         build_fail(b, "attribute 'qk_matmul_output_mode': expected 0 to 3, got %d", stage);
-    set_output(call, 3, stages[stage]);
+    set_output(call, 3, stage == 3 ? zero_where_blind(call, stages[3], bias) : stages[stage]);
 }
 
 /* x after the subgraph in an attribute, if there is one. */
@@ -187,10 +212,12 @@ static Value *runtime_attention(Call *call, Heads heads, Size past, int mask_ind
         scores = add(b, scores, fitted_to(b, real_operand(call, bias_index, 4), scores->shape, "the attention bias"));
     if (optional_input(call, mask_index)) {
         Value *seen = keys_seen(call, scores, index_operand(call, mask_index, ANY_RANK));
-        scores = masked(b, scores, seen, real_attribute(call, "mask_filter_value", -10000));
+        scores = add(b, scores, hiding(b, scores, seen, real_attribute(call, "mask_filter_value", -10000)));
     }
-    if (integer_attribute(call, "unidirectional", 0))
-        scores = causally_masked(b, scores, past);
+    if (integer_attribute(call, "unidirectional", 0)) {
+        Value *seen = build_with_number(b, OP_LESS_EQUAL, distances(b, scores, literal_size(past)), 0);
+        scores = add(b, scores, hiding(b, scores, seen, -INFINITY));
+    }
     return joined_heads(b, attended(b, expand_softmax(b, scores, AXIS(3)), heads.value));
 }
 

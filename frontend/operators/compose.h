@@ -69,6 +69,8 @@ Normalized root_mean_square_normalized(Builder *b, Value *x, Axes axes, double e
 
 /* From attention.c: the attribute `scale`, or else 1 / sqrt(the last size). */
 Value *attention_scale(Call *call, const Value *query);
+/* x [batch, head, ...] with that many heads, where groups of them share one. */
+Value *repeated_heads(Builder *b, Value *x, Size heads);
 /* The rest of ONNX Runtime's Attention, given its projections [batch, position, queries + keys + values]. */
 void attend_to_projections(Call *call, Value *projected, int mask_index, int past_index, int bias_index);
 

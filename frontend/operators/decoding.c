@@ -1,4 +1,5 @@
-/* What surrounds attention in models that work a token at a time: rotary positions, and layers with a state. */
+/* What surrounds attention in models that work a token at a time: rotary positions, experts, and layers with a state.
+ */
 #include "frontend/operators/compose.h"
 
 /* Turns pairs of the first `width` features of x by angles whose tables broadcast against [..., width / 2]. */
@@ -63,11 +64,12 @@ static void import_causal_convolution(Call *call) {
     Value *x = real_operand(call, 0, 3), *zero = number_like(x, 0);
     Size channels = x->shape.dims[1], length = last_size(x);
     Size taps = size_of_at_least(b, last_size(ranked_input(call, 1, 3)), 1, "the kernel's size"),
-         kept = size_plus(taps, -1);
+         dilation = size_of(bounded_attribute(call, "dilation", 1, 1));
+    Size kept = size_multiply(size_plus(taps, -1), dilation);
     Value *weights = shaped_operand(call, 1, x->dtype, SHAPE(channels, size_of(1), taps), "the weights");
     Value *past = optional_shaped_operand(call, 3, x->dtype, shape_with(x->shape, 2, kept), "the past state");
     Value *whole = past ? build_concat(b, VALUES(past, x), 2) : build_pad(b, x, 2, kept, size_of(0), zero);
-    Value *products = multiply(b, build_window(b, whole, 2, taps, size_of(1), size_of(1)), weights);
+    Value *products = multiply(b, build_window(b, whole, 2, taps, size_of(1), dilation), weights);
     Value *y = build_reshape(b, build_reduce(b, products, AXIS(3), FOLD_SUM), x->shape);
     if (optional_input(call, 2))
         y = add(b, y, placed_at(b, shaped_operand(call, 2, x->dtype, SHAPE(channels), "the bias"), 1, 3));
@@ -95,7 +97,7 @@ static Values linear_attention_steps(Builder *b, Loop *loop, bool gated, bool de
         value = multiply(b, subtract(b, value, recalled), LAST(loop->elements));
     }
     state = add(b, state, multiply(b, key, value));
-    return build_loop_end(b, loop, VALUES(state), VALUES(build_matmul(b, elements[0], state, 1)));
+    return build_loop_end(b, loop, VALUES(state), VALUES(build_matmul(b, elements[0], state, 1), state));
 }
 
 static void import_linear_attention(Call *call) {
@@ -109,6 +111,11 @@ static void import_linear_attention(Call *call) {
     Value *query = sequence_operand(call, 0, size_of(bounded_attribute(call, "q_num_heads", 0, 1)), "the queries");
     Value *key =
         build_conform_axis(b, sequence_operand(call, 1, heads, "the keys"), 3, last_size(query), "the keys' size");
+    if (bounded_attribute(call, "v_num_heads", 0, 0)) {
+        heads = size_of(required_integer(call, "v_num_heads"));
+        query = build_move_axis(b, repeated_heads(b, build_move_axis(b, query, 2, 1), heads), 1, 2);
+        key = build_move_axis(b, repeated_heads(b, build_move_axis(b, key, 2, 1), heads), 1, 2);
+    }
     Value *value = sequence_operand(call, 2, heads, "the values");
     Loop loop = {.attributes.length = query->shape.dims[0]};
     Shape state = SHAPE(query->shape.dims[1], heads, last_size(key), last_size(value));
@@ -130,10 +137,28 @@ static void import_linear_attention(Call *call) {
     Value *y = joined_axes(b, build_move_axis(b, results.items[1], 0, 1), 2, 5);
     set_output(call, 0, multiply(b, y, attention_scale(call, query)));
     set_output_as(call, 1, results.items[0], declared_dtype(call, past ? 3 : 0));
+    set_output_as(call, 2, build_move_axis(b, results.items[2], 0, 1), declared_dtype(call, past ? 3 : 0));
+}
+
+/* A mixture of experts. Each token is multiplied by its own copy of the matrices that it selects. */
+static void import_grouped_matmul(Call *call) {
+    Builder *b = call->b;
+    Value *x = real_operand(call, 0, 2), *weights = real_operand(call, 1, 3);
+    if (integer_attribute(call, "transB", 0))
+        weights = build_move_axis(b, weights, 1, 2);
+    Size groups = weights->shape.dims[0];
+    Value *chosen = build_conform_axis(b, index_operand(call, 2, 2), 0, x->shape.dims[0], "the rows of the indices");
+    chosen = expect_within(b, chosen, groups, "a group's index");
+    Value *rows = build_unsqueeze(b, build_unsqueeze(b, x, 1), 1);
+    rows = build_broadcast(b, rows, shape_with(rows->shape, 1, last_size(chosen)));
+    Value *y = build_squeeze(b, build_matmul(b, rows, build_gather(b, weights, chosen, 0), 1), 2);
+    Value *bias = optional_shaped_operand(call, 3, x->dtype, SHAPE(groups, last_size(weights)), "the bias");
+    set_output(call, 0, bias ? add(b, y, build_gather(b, bias, chosen, 0)) : y);
 }
 
 const Operator DECODING_OPERATORS[] = {
     {"CausalConvWithState", import_causal_convolution},
+    {"GroupedMatMul", import_grouped_matmul},
     {"LinearAttention", import_linear_attention},
     {"RotaryEmbedding", import_rotary_embedding, STANDARD},
     {"com.microsoft.RotaryEmbedding", import_rotary_embedding, RUNTIME, "is_packed_batching"},

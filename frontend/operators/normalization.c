@@ -142,12 +142,12 @@ static void import_mean_variance_normalization(Call *call) {
     Value *x = real_operand(call, 0, ANY_RANK);
     Numbers listed =
         has_attribute(call, "axes") ? integers_attribute(call, "axes") : (Numbers){(int64_t[]){0, 2, 3}, 3};
-    Axes axes = 0;
+    Axes axes = listed.count ? 0 : axes_from(0, x->shape.rank);
     FOR_EACH(axis, listed)
         axes |= AXIS(checked_axis(call, axis, x->shape.rank));
     Value *centred = subtract(b, x, averaged(b, x, axes));
     Value *deviation = build_unary(b, OP_SQRT, averaged(b, multiply(b, centred, centred), axes));
-    set_output(call, 0, divide(b, centred, plus(b, deviation, 1e-9)));
+    set_output(call, 0, divide(b, centred, plus(b, deviation, real_attribute(call, "epsilon", 1e-9F))));
 }
 
 static void import_local_response_normalization(Call *call) {

@@ -73,11 +73,11 @@ static Value *source_coordinates(Builder *b, const Stretch *stretch, const Metho
     Value *positions = counting_along(b, DTYPE_F64, stretch->to, 0, 1), *from = real_size(stretch->from);
     if (method->mapping == ASYMMETRIC)
         return unscaled(b, positions, stretch, method);
-    Value *exact_length = divide(b, multiply(b, from, stretch->numerator), stretch->denominator);
+
     Value *several = less(b, number_like(from, 1), real_size(stretch->to)), *last = plus(b, from, -1);
     if (method->mapping == ALIGN_CORNERS || method->mapping == CROP) {
         Value *spread = multiply(b, positions, last);
-        spread = divide(b, spread, plus(b, exact_length, -1));
+        spread = divide(b, spread, real_size(size_plus(stretch->to, -1)));
         if (method->mapping == ALIGN_CORNERS)
             return build_select(b, several, spread, number_like(from, 0));
         spread = build_select(b, several, spread, times(b, last, 0.5));
@@ -92,6 +92,7 @@ static Value *source_coordinates(Builder *b, const Stretch *stretch, const Metho
         return build_select(b, several, centres, number_like(from, 0));
     if (method->mapping == HALF_PIXEL)
         return centres;
+    Value *exact_length = divide(b, multiply(b, from, stretch->numerator), stretch->denominator);
     Value *lost = subtract(b, number_like(from, 1), divide(b, real_size(stretch->to), exact_length));
     return add(b, centres, times(b, multiply(b, from, lost), 0.5));
 }
@@ -290,6 +291,19 @@ static Method method_of(Call *call) {
     };
 }
 
+/* Releases of ONNX disagree on whether corners are aligned to the length before or after it is rounded down. The
+ * exporters that write constant scales mean the rounded one. Of scales that a caller passes nothing is known. */
+static void require_whole_lengths(Call *call, Stretches stretches) {
+    Builder *b = call->b;
+    FOR_EACH(stretch, stretches) {
+        Value *scale = build_cast(b, stretch.numerator, DTYPE_F32);
+        Value *whole = at_most(b, multiply(b, scale, size_like(scale, stretch.from)), size_like(scale, stretch.to));
+        build_check(b, sizes_of_value(call, build_cast(b, whole, DTYPE_I64), "the scales").items[0], STATUS_VALUE,
+                    "with align_corners, a scale that is an input must give a whole length; pass sizes instead",
+                    (Sizes){0});
+    }
+}
+
 static void import_resize(Call *call) {
     if (call->opset < 11) {
         import_upsample(call);
@@ -305,6 +319,8 @@ static void import_resize(Call *call) {
         stretch_by_scales(call, stretches, real_operand(call, 2, 1));
     else
         stretch_to_sizes(call, stretches, input_sizes(call, 3));
+    if (method.mapping == ALIGN_CORNERS && is_given(call, 2) && !value_constant(input(call, 2)))
+        require_whole_lengths(call, stretches);
     for (int i = 0; method.mapping == CROP && i < stretches.count; i++) {
         Value *region = shaped_operand(call, 1, DTYPE_F64, SHAPE(size_times(size_of(stretches.count), 2)), "the roi");
         stretches.items[i].crop_start = build_pick(b, region, 0, size_of(i));
@@ -331,7 +347,7 @@ static void import_center_crop_pad(Call *call) {
 
 const Operator RESIZE_OPERATORS[] = {
     {"CenterCropPad", import_center_crop_pad},
-    {"Resize", import_resize},
+    {"Resize", import_resize, 0, "align_corners with scales that are inputs and give fractional lengths"},
     {"Upsample", import_upsample},
     {0},
 };

@@ -156,7 +156,8 @@ enum { HANN, HAMMING, BLACKMAN };
 static void import_window(Call *call) {
     static const double TERMS[][3] = {{0.5, -0.5}, {25.0 / 46, -21.0 / 46}, {0.42, -0.5, 0.08}};
     Builder *b = call->b;
-    const double *terms = TERMS[call->variant];
+    double revised[3] = {real_attribute(call, "alpha", 0.54F), -real_attribute(call, "beta", 0.46F)};
+    const double *terms = call->variant == HAMMING && call->opset >= 29 ? revised : TERMS[call->variant];
     Size size = size_of_at_least(b, input_size(call, 0, "the size"), 0, "the window's size");
     Size period = size_plus(size, integer_attribute(call, "periodic", 1) ? 0 : -1);
     Value *angles = times(b, counting_along(b, DTYPE_F64, size, 0, 1), 2 * M_PI);
