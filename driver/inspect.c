@@ -2,6 +2,7 @@
 #include "driver/commands.h"
 #include "driver/library.h"
 #include "driver/stages.h"
+#include "passes/describe.h"
 #include "support/diagnostics.h"
 
 #include <inttypes.h>
@@ -42,6 +43,7 @@ static void inspect_model(const Options *options) {
     stages_run_pipeline(&stages, PIPELINE, options);
     progress(NULL);
     print_signature(signature_of_graph(LAST(stages).graph));
+    fputs(describe_recurrences(LAST(stages).graph), stdout);
 }
 
 void command_inspect(const Options *options) {

@@ -1,12 +1,18 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
+PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction simplify, lower_same_padding;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
     {"simplify", simplify},
+    {"roll-loops", roll_loops},
+    {"simplify", simplify},
+    {"guard", guard},
     {"lower-same-padding", lower_same_padding},
+    {"split-gates", split_gates},
+    {"hoist", hoist},
     {"simplify", simplify},
     {NULL, NULL},
 };

@@ -3,7 +3,6 @@
  * Cells compute all gates in one product and slice it. A backward walk finds the values that are used only through
  * slices of their last axis, and a forward walk builds just those parts, starting from slices of the weights.
  * Before that, a step's [h, x] W becomes h W1 + x W2, so that the second product can be hoisted. */
-#include "ir/primitive.h"
 #include "passes/passes.h"
 #include "passes/step.h"
 
@@ -232,9 +231,7 @@ static Value *build_part(Rewriter *r, const Node *node, Part part) {
     Value *sliced = sliced_value(node, &own);
     if (sliced)
         return part_of(r, sliced, (Part){own.start + part.start, part.width});
-    Node draft = {.op = node->op,
-                  .attributes = attributes_substitute(node->op, &node->attributes, &r->symbols),
-                  .origin = node->origin};
+    Node draft = {.op = node->op, .attributes = rewritten_attributes(r, node), .origin = node->origin};
     FOR_EACH(operand, node->operands)
         PUSH(draft.operands,
              node->op == OP_MATMUL && !operand_index ? rewritten(r, operand) : part_of(r, operand, part));
@@ -264,7 +261,7 @@ static bool split(Rewriter *r, Node *node, Values operands) {
     return false; /* the whole is copied too, and pruned if nothing needs it */
 }
 
-Graph *pass_split_gates(Graph *graph, const PassOptions *options) {
+Graph *split_gates(Graph *graph, const PassOptions *options) {
     (void)options;
     if (region_has_recurrence(graph->body))
         graph = rewrite_graph(graph, split_concat, &(Map){0});

@@ -173,21 +173,27 @@ bool step_can_batch(const Step *step, const Node *node) {
     return (!step->keeps_checks || needs_no_check(node)) && has_batched_form(step, node);
 }
 
-/* Whether a condition that holds at two positions holds between them: a product of linear inequalities. */
+/* Whether a condition that holds at two positions holds between them: a conjunction of linear inequalities. */
 static bool is_convex(Size condition, const Symbol *position) {
     if (!size_mentions(condition, position))
         return true;
-    if (condition->constant || condition->term_count != 1)
+    const Term *term = &condition->terms[0];
+    bool negated = condition->constant == 1 && term->coefficient == -1;
+    if (condition->term_count != 1 || (negated ? term->atom_count != 1 : condition->constant != 0))
         return false;
-    for (int i = 0; i < condition->terms[0].atom_count; i++) {
-        const Atom *atom = condition->terms[0].atoms[i];
+    bool convex = true;
+    for (int i = 0; i < term->atom_count; i++) {
+        const Atom *atom = term->atoms[i];
         int64_t slope;
         Size rest;
-        if ((atom->kind != ATOM_NONNEGATIVE && atom->kind != ATOM_ZERO) ||
-            !size_is_linear_in(atom->operands[0], position, &slope, &rest))
-            return false;
+        if (atom->kind == ATOM_SELECT)
+            convex &= !negated && size_is(atom->operands[2], 0) && is_convex(atom->operands[0], position) &&
+                      is_convex(atom->operands[1], position);
+        else
+            convex &= (atom->kind == ATOM_NONNEGATIVE || (atom->kind == ATOM_ZERO && !negated)) &&
+                      size_is_linear_in(atom->operands[0], position, &slope, &rest);
     }
-    return true;
+    return convex;
 }
 
 static Size at_position(const Step *step, Size size, Size position) {
@@ -258,10 +264,10 @@ Step step_of(const Node *recurrence) {
 static void move_check(Rewriter *r, const Step *step, const Node *check, Size position) {
     Sizes shown = {0};
     FOR_EACH(size, check->attributes.shown)
-        PUSH(shown, size_substitute(at_position(step, size, position), &r->symbols));
+        PUSH(shown, rewritten_size(r, at_position(step, size, position)));
     r->builder.origin = check->origin;
-    build_check(&r->builder, size_substitute(condition_at(step, check, position), &r->symbols),
-                check->attributes.status, check->attributes.message, shown);
+    build_check(&r->builder, rewritten_size(r, condition_at(step, check, position)), check->attributes.status,
+                check->attributes.message, shown);
 }
 
 void step_move_invariants(Rewriter *r, const Step *step) {
@@ -281,12 +287,11 @@ void step_move_invariants(Rewriter *r, const Step *step) {
 
 Loop step_loop(Rewriter *r, const Step *step, Values operands) {
     const Attributes *old = &step->node->attributes;
-    return (Loop){.attributes = {.length = size_substitute(old->length, &r->symbols),
-                                 .reverse = old->reverse,
-                                 .stops = old->stops},
-                  .initial = values_between(operands, 0, old->states),
-                  .sequences = values_between(operands, old->states, step->body->parameters.count),
-                  .lengths = old->masked ? LAST(operands) : NULL};
+    return (Loop){
+        .attributes = {.length = rewritten_size(r, old->length), .reverse = old->reverse, .stops = old->stops},
+        .initial = values_between(operands, 0, old->states),
+        .sequences = values_between(operands, old->states, step->body->parameters.count),
+        .lengths = old->masked ? LAST(operands) : NULL};
 }
 
 void step_begin(Rewriter *r, const Step *step, Loop *loop) {

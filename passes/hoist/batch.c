@@ -13,7 +13,7 @@ static Value *batch_literal(Batch *batch, const Value *literal) {
         int64_t slope = 0;
         size_is_linear_in(literal->elements[i], batch->step->node->attributes.symbol, &slope, &rests[i]);
         slopes[i] = size_of(slope);
-        rests[i] = size_substitute(rests[i], &batch->r->symbols);
+        rests[i] = rewritten_size(batch->r, rests[i]);
     }
     Value *positions = build_iota(b, batch->length);
     for (int axis = 0; axis < literal->shape.rank; axis++)
@@ -41,7 +41,7 @@ static Value *elementwise_operand(Batch *batch, Value *old, int rank) {
 }
 
 static Attributes batched_attributes(const Batch *batch, const Node *node) {
-    Attributes a = attributes_substitute(node->op, &node->attributes, &batch->r->symbols);
+    Attributes a = rewritten_attributes(batch->r, node);
     Fields fields = primitive_of(node->op)->fields;
     if (fields & USES(axis))
         a.axis++;

@@ -161,7 +161,7 @@ static Values build_serial_part(const Plan *plan, Batch *batch, Loop *loop, Valu
     return values_between(results, step->states.count, results.count);
 }
 
-static bool hoist(Rewriter *r, Node *node, Values operands) {
+static bool hoist_loop(Rewriter *r, Node *node, Values operands) {
     bool only_stateless = *(bool *)r->context;
     if (node->op != OP_RECURRENCE || node->attributes.block || (only_stateless && node->attributes.states))
         return false;
@@ -191,11 +191,11 @@ static bool hoist(Rewriter *r, Node *node, Values operands) {
     return true;
 }
 
-Graph *hoist_stateless(Graph *graph) { return rewrite_graph(graph, hoist, &(bool){true}); }
+Graph *hoist_stateless(Graph *graph) { return rewrite_graph(graph, hoist_loop, &(bool){true}); }
 
-Graph *pass_hoist(Graph *graph, const PassOptions *options) {
+Graph *hoist(Graph *graph, const PassOptions *options) {
     (void)options;
     if (!region_has_recurrence(graph->body))
         return graph;
-    return rewrite_graph(regroup_sums(separate_layers(graph)), hoist, &(bool){false});
+    return rewrite_graph(regroup_sums(separate_layers(graph)), hoist_loop, &(bool){false});
 }

@@ -36,7 +36,7 @@ static bool regroup(Rewriter *r, Node *node, Values operands) {
         return true;
     }
     if (node->op != OP_ADD || !sums->step || node->parent != sums->step->body ||
-        step_node_role(sums->step, node) != ROLE_SERIAL || !dtype_is_float(node->results.items[0]->dtype))
+        step_node_role(sums->step, node) == ROLE_INVARIANT || !dtype_is_float(node->results.items[0]->dtype))
         return false;
     Builder *b = &r->builder;
     Sum left = sum_of(sums, node->operands.items[0], operands.items[0]);

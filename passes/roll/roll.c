@@ -1,0 +1,37 @@
+/* roll-loops: makes every loop, and every unrolled chain of equal steps, a plain recurrence over scanned sequences.
+ *
+ * Chains are rolled into the form that an imported Loop has, with slices at the position, and the same rewrites then
+ * tidy both. One rewrite often uncovers work for another, so they repeat, a bounded number of times. */
+#include "passes/roll/roll.h"
+
+#include "passes/hoist/hoist.h"
+
+enum { MAX_ROUNDS = 32 };
+
+static Graph *tidy_loops(Graph *graph) {
+    bool changed = region_has_recurrence(graph->body);
+    for (int round = 0; changed && round < MAX_ROUNDS; round++) {
+        changed = false;
+        graph = remove_idle_states(graph, &changed);
+        graph = scan_slices(graph, &changed);
+        graph = collect_assignments(graph, &changed);
+        /* A loop's direction can be judged only when all of its sequences are known. */
+        if (!changed)
+            graph = straighten_loops(graph, &changed);
+    }
+    return graph;
+}
+
+Graph *roll_loops(Graph *graph, const PassOptions *options) {
+    graph = merge_checks(tidy_loops(graph));
+    /* A layer that reads both directions of the one below can be rolled only after them. */
+    for (int round = 0; round < MAX_ROUNDS; round++) {
+        bool changed = false;
+        graph = roll_chains(graph, options, &changed);
+        graph = roll_stacks(graph, options, &changed);
+        if (!changed)
+            break;
+        graph = hoist_stateless(tidy_loops(graph));
+    }
+    return graph;
+}
