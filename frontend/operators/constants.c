@@ -1,4 +1,5 @@
 /* Operators that make tensors from attributes and sizes, or that change only an element type. */
+#include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
 static Value *real_vector(Reals reals) {
@@ -33,7 +34,7 @@ static void import_constant(Call *call) {
 static void import_constant_of_shape(Call *call) {
     const Tensor *given = tensor_attribute(call, "value");
     Value *fill = given ? as_scalar(call, literal_tensor(given), "the value") : literal_real(DTYPE_F32, 0);
-    Shape shape = checked_shape(call, input_sizes(call, 0), "a size of the shape");
+    Shape shape = checked_shape(call, unbounded_sizes(call, input(call, 0), "the shape"), "a size of the shape");
     set_output_as(call, 0, build_broadcast(call->b, fill, shape), fill->dtype);
 }
 
@@ -92,7 +93,7 @@ static void import_shape(Call *call) {
 static void import_size(Call *call) { set_output(call, 0, literal_size(shape_count(input(call, 0)->shape))); }
 
 static Size measured(Call *call, Value *scalar) {
-    return sizes_of_value(call, build_cast(call->b, scalar, DTYPE_I64), "the length of the range").items[0];
+    return unbounded_sizes(call, build_cast(call->b, scalar, DTYPE_I64), "the length").items[0];
 }
 
 /* The element of a scalar if it is a size, of a magnitude that sums of sizes cannot overflow with. */
@@ -104,9 +105,10 @@ static Size moderate_size(const Value *scalar) {
 /* Stays in sizes where it can, so that the length is provably equal to others made from the same limit. */
 static Size range_length(Call *call, Value *start, Value *limit, Value *delta) {
     Builder *b = call->b;
-    build_check(b, measured(call, build_cast(b, delta, DTYPE_BOOL)), STATUS_VALUE, "delta must not be 0", (Sizes){0});
+    Size moves = *build_measure(b, build_cast(b, delta, DTYPE_BOOL), size_of(0), size_of(1));
+    build_check(b, moves, STATUS_VALUE, "delta must not be 0", (Sizes){0});
     Size first = moderate_size(start), end = moderate_size(limit), step = moderate_size(delta);
-    if (first && !end && step && size_is(step, 1) && dtype_is_integer(limit->dtype))
+    if (!end && value_is_all(start, 0) && value_is_all(delta, 1) && dtype_is_integer(limit->dtype))
         end = measured(call, limit);
     if (first && end && step) {
         Size sign = size_select(size_less(step, size_of(0)), size_of(-1), size_of(1));
@@ -115,7 +117,7 @@ static Size range_length(Call *call, Value *start, Value *limit, Value *delta) {
     DType wide = dtype_is_integer(start->dtype) ? DTYPE_I64 : start->dtype;
     Value *span = build_binary(b, OP_SUB, build_cast(b, limit, wide), build_cast(b, start, wide));
     Value *steps = build_binary(b, OP_DIV, build_cast(b, span, DTYPE_F64), build_cast(b, delta, DTYPE_F64));
-    return measured(call, build_unary(b, OP_CEIL, steps));
+    return measured(call, build_with_number(b, OP_MAX, build_unary(b, OP_CEIL, steps), 0));
 }
 
 static void import_range(Call *call) {

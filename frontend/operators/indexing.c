@@ -1,6 +1,7 @@
 /* Gathers and scatters. The primitives index one axis, so the axes that an operator indexes together are merged into
  * rows, and their coordinates into a row number. */
 #include "frontend/operators/expansions.h"
+#include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
 /* Merges the first `count` axes. */
@@ -24,29 +25,14 @@ static Value *element_rows(Builder *b, Shape shape, Value *indices, int axis) {
     return rows;
 }
 
-/* The elements of a constant vector as a slice, if they rise or fall in equal steps. */
-static Value *as_slice(Builder *b, Value *x, const Value *indices, int axis) {
-    const Tensor *tensor = value_constant(indices);
-    if (!tensor || tensor->rank != 1 || tensor->dims[0] < 2)
-        return NULL;
-    int64_t start = tensor_integer(tensor, 0), step = tensor_integer(tensor, 1) - start;
-    for (int64_t i = 1; i < tensor->dims[0]; i++)
-        if (step == 0 || tensor_integer(tensor, i) - tensor_integer(tensor, i - 1) != step)
-            return NULL;
-    return build_strided_slice(b, x, axis, size_of(start), indices->shape.dims[0], size_of(step));
-}
-
 static void import_gather(Call *call) {
     Builder *b = call->b;
     Value *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     Value *indices = checked_indices(call, input(call, 1), x->shape.dims[axis]);
     require_possible_rank(call, x->shape.rank - 1 + indices->shape.rank);
-    const Size *only = size_is(shape_count(indices->shape), 1) ? value_sizes(indices) : NULL;
-    Value *view = as_slice(b, x, indices, axis);
-    if (only && indices->shape.rank <= 1)
-        view = indices->shape.rank ? build_slice(b, x, axis, *only, size_of(1)) : build_pick(b, x, axis, *only);
-    set_output(call, 0, view ? view : build_gather(b, x, indices, axis));
+    const Size *only = indices->shape.rank == 0 ? value_sizes(indices) : NULL;
+    set_output(call, 0, only ? build_pick(b, x, axis, *only) : build_gather(b, x, indices, axis));
 }
 
 Value *expand_gather_elements(Builder *b, Value *x, Value *indices, int axis) {
@@ -200,7 +186,7 @@ static void import_one_hot(Call *call) {
     Builder *b = call->b;
     Value *indices = build_cast(b, typed_input(call, 0, TYPES_NUMBER), DTYPE_I64);
     Value *given = build_cast(b, as_scalar(call, typed_input(call, 1, TYPES_NUMBER), "depth"), DTYPE_I64);
-    Size depth = checked_size(call, sizes_of_value(call, given, "depth").items[0], "depth");
+    Size depth = checked_size(call, unbounded_sizes(call, given, "depth").items[0], "depth");
     Value *values = build_conform_axis(b, ranked_input(call, 2, 1), 0, size_of(2), "the number of values");
     require_possible_rank(call, indices->shape.rank + 1);
     int axis = axis_attribute(call, "axis", -1, indices->shape.rank + 1);

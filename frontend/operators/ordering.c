@@ -1,6 +1,7 @@
 /* Operators that depend on the order of elements: running sums, the largest few, and selections whose size depends on
  * values. A stable sort brings the selected elements to the front, and a measure of their count cuts the rest off. */
 #include "frontend/operators/expansions.h"
+#include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
 Value *expand_cumulative(Builder *b, Value *x, Fold fold, bool exclusive, bool reverse) {
@@ -56,12 +57,17 @@ static Value *descending_order(Builder *b, Value *x) {
     return build_binary(b, OP_SUB, literal_size(size_plus(x->shape.dims[last], -1)), mirrored);
 }
 
+static Size top_count(Call *call, Size most) {
+    if (call->opset < 10)
+        return size_of(required_integer(call, "k"));
+    return sizes_up_to(call, as_scalar(call, input(call, 1), "k"), most, "k").items[0];
+}
+
 static void import_top_k(Call *call) {
     Builder *b = call->b;
     Value *x = typed_input(call, 0, TYPES_NUMBER), *indices;
     int axis = axis_attribute(call, "axis", -1, x->shape.rank), last = x->shape.rank - 1;
-    Size k =
-        checked_size(call, call->opset < 10 ? size_of(required_integer(call, "k")) : input_size(call, 1, "k"), "k");
+    Size k = checked_size(call, top_count(call, x->shape.dims[axis]), "k");
     build_check(b, size_at_most(k, x->shape.dims[axis]), STATUS_SHAPE,
                 "k: expected at most the axis's size " SHOWN_0 ", got " SHOWN_1, SIZES(x->shape.dims[axis], k));
     bool largest = integer_attribute(call, "largest", 1);

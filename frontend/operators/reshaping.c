@@ -1,4 +1,5 @@
 /* Operators that rearrange or repeat elements. All are views: reshapes, transposes and broadcasts. */
+#include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
 static void note_planned(const Symbol *symbol, void *found) { *(bool *)found |= symbol->kind == SYMBOL_PLANNED; }
@@ -39,7 +40,7 @@ static void require_same_count(Builder *b, Shape have, Shape want) {
 
 static void import_reshape(Call *call) {
     Value *x = input(call, 0);
-    Sizes asked = input_sizes(call, 1);
+    Sizes asked = unbounded_sizes(call, input(call, 1), "the shape");
     require_possible_rank(call, asked.count);
     bool zero_copies = !integer_attribute(call, "allowzero", 0);
     Shape shape = SCALAR_SHAPE;
@@ -140,14 +141,14 @@ static void import_transpose(Call *call) {
 
 static void import_expand(Call *call) {
     Value *x = input(call, 0);
-    Shape asked = checked_shape(call, input_sizes(call, 1), "a size of the shape");
+    Shape asked = checked_shape(call, unbounded_sizes(call, input(call, 1), "the shape"), "a size of the shape");
     set_output(call, 0, build_broadcast(call->b, x, build_common_shape(call->b, x->shape, asked)));
 }
 
 static void import_tile(Call *call) {
     Builder *b = call->b;
     Value *x = input(call, 0);
-    Shape repeats = checked_shape(call, input_sizes(call, 1), "a number of repeats");
+    Shape repeats = checked_shape(call, unbounded_sizes(call, input(call, 1), "repeats"), "a number of repeats");
     if (repeats.rank != x->shape.rank)
         build_fail(b, "repeats: expected %d numbers, got %d", x->shape.rank, repeats.rank);
     for (int axis = repeats.rank - 1; axis >= 0; axis--) {

@@ -1,5 +1,6 @@
 /* Operators that cut, join and pad tensors, an axis at a time. Where the axes are inputs, every axis is cut or padded
  * by amounts that select between the given ones and nothing. */
+#include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
 #include <stdlib.h>
@@ -32,7 +33,8 @@ static Sizes even_parts(Call *call, Size size) {
 static void import_split(Call *call) {
     Value *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
-    Sizes given = sizes_from(call, 1, "split"), parts = {0};
+    Sizes parts = {0}, given = optional_input(call, 1) ? sizes_up_to(call, input(call, 1), x->shape.dims[axis], "split")
+                                                       : sizes_from(call, 1, "split");
     if (!given.count)
         given = even_parts(call, x->shape.dims[axis]);
     if (given.count != call->output_count)
@@ -97,17 +99,27 @@ static Size *limited_sizes(Call *call, Sizes sizes, int count, const char *what)
     return limited;
 }
 
+/* Starts or ends. Beyond the longest axis, their values make no difference. */
+static Sizes slice_bounds(Call *call, int index, const char *name, Shape shape) {
+    if (!optional_input(call, index) || value_is_literal(input(call, index)))
+        return sizes_from(call, index, name);
+    Size longest = size_of(0);
+    for (int axis = 0; axis < shape.rank; axis++)
+        longest = size_max(longest, shape.dims[axis]);
+    return clamped_sizes(call, input(call, index), size_subtract(size_of(-1), longest), longest, name);
+}
+
 static void import_slice(Call *call) {
     Value *x = input(call, 0);
     int rank = x->shape.rank;
     if (!optional_input(call, 1) && !has_attribute(call, "starts"))
         build_fail(call->b, "the starts are missing");
-    Sizes given = sizes_from(call, 1, "starts"), axes = sizes_from(call, 3, "axes");
+    Sizes given = slice_bounds(call, 1, "starts", x->shape), axes = sizes_from(call, 3, "axes");
     if (!axes.count)
         axes = first_axes(given.count);
     AxisSet set = axis_set(call, axes, rank, true);
     Size *starts = limited_sizes(call, given, axes.count, "starts");
-    Size *ends = limited_sizes(call, sizes_from(call, 2, "ends"), axes.count, "ends");
+    Size *ends = limited_sizes(call, slice_bounds(call, 2, "ends", x->shape), axes.count, "ends");
     Size *steps = optional_input(call, 4) ? limited_sizes(call, input_sizes(call, 4), axes.count, "steps") : NULL;
     for (int axis = 0; axis < rank; axis++)
         if (!size_is(set.has[axis], 0))
@@ -192,7 +204,8 @@ static void import_pad(Call *call) {
                                           : literal_real(x->dtype, real_attribute(call, "value", 0));
     Sizes axes = optional_input(call, 3) ? input_sizes(call, 3) : first_axes(rank);
     axis_set(call, axes, rank, true);
-    Size *pads = limited_sizes(call, sizes_from(call, 1, "pads"), 2 * axes.count, "pads");
+    Sizes given = optional_input(call, 1) ? unbounded_sizes(call, input(call, 1), "pads") : sizes_from(call, 1, "pads");
+    Size *pads = limited_sizes(call, given, 2 * axes.count, "pads");
     for (int axis = 0; axis < rank; axis++)
         x = padded(call, x, axis, value_for_axis(axes, pads, axis, rank, size_of(0)),
                    value_for_axis(axes, pads + axes.count, axis, rank, size_of(0)), mode, fill);

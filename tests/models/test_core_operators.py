@@ -93,6 +93,28 @@ def test_axes_given_as_inputs():
     g.agree({"x": normal(2, 3, 4), "axes": axes, "axis": axes[0]} for axes in ([0, 1], [-1, 0], [1, 2]))
 
 
+def test_sizes_that_depend_on_values():
+    g = Nodes(x=("f32", "b", "t"), lengths=("i64", "b"))
+    longest = g.ReduceMax("lengths")
+    shape = g.op("Concat", g.op("Shape", "lengths"), longest, axis=0)
+    positions = g.Expand(g.Range(0, g.op("Squeeze", longest), 1), shape)
+    cut = g.Slice("x", [0], longest, [1])
+    g.Where(g.Less(positions, g.op("Unsqueeze", "lengths", [1])), cut, g.ConstantOfShape(shape))
+    g.Reshape(cut, g.op("Concat", longest, [-1], axis=0))
+    g.Slice("x", g.op("Neg", longest), [LOWEST], [1], [-1])
+    g.TopK("x", longest, outputs=2)
+    g.Pad("x", g.op("Concat", [0], longest, axis=0), None, [1])
+    g.agree({"x": normal(len(lengths), 6), "lengths": lengths} for lengths in ([1], [2, 4, 3], [6, 5]))
+
+
+def test_a_size_that_depends_on_values_has_a_limit():
+    g = Nodes(x=("i64", "n"))
+    g.Range(0, g.op("ReduceSum", "x", keepdims=0), 1)
+    with pytest.raises(CallError, match="expected 0 to 2, the largest size of an input, got 7") as failure:
+        build(g).run({"x": np.int64([3, 4])})
+    assert failure.value.status == Status.LIMIT
+
+
 def test_old_opsets():
     g = Nodes(9, x=("f32", "b", 3, 4))
     g.Slice("x", starts=[1, -3], ends=[HIGHEST, -1], axes=[1, 2])
