@@ -173,6 +173,57 @@ static Value *with_real_bias(Call *call, Value *y, int index) {
     return add(call->b, y, fitted_to(call->b, input_like(call, index, y), y->shape, "the bias"));
 }
 
+static bool varies_only_along(const Value *parameter, int axis) {
+    for (int other = 0; other < parameter->shape.rank; other++)
+        if (other != axis && !size_is(parameter->shape.dims[other], 1))
+            return false;
+    return true;
+}
+
+/* The 8-bit source of an input, if its scale and zero are scalars or go along the axis. */
+static const Quantized *byte_source(Call *call, int index, int axis) {
+    const Quantized *x = quantized_source(call, input(call, index));
+    if (!x || dtype_bytes(x->integers->dtype) != 1 || x->scale->dtype != DTYPE_F32)
+        return NULL;
+    if (axis < 0)
+        return x->scale->shape.rank == 0 && x->zero->shape.rank == 0 ? x : NULL;
+    return varies_only_along(x->scale, axis) && varies_only_along(x->zero, axis) ? x : NULL;
+}
+
+static Value *gemm_of_sources(Call *call, Quantized x, Quantized weights) {
+    Builder *b = call->b;
+    x = integer_attribute(call, "transA", 0) ? transposed(b, x) : x;
+    x.scale = times(b, x.scale, real_attribute(call, "alpha", 1));
+    Value *y = quantized_matmul(b, x, integer_attribute(call, "transB", 0) ? transposed(b, weights) : weights, NULL);
+    double beta = real_attribute(call, "beta", 1);
+    if (!optional_input(call, 2) || beta == 0)
+        return y;
+    return add(b, y, fitted_to(b, times(b, input_like(call, 2, y), beta), y->shape, "the bias"));
+}
+
+bool import_as_integer_product(Call *call) {
+    Builder *b = call->b;
+    bool convolution = same_string(call->name, "Conv"), gemm = same_string(call->name, "Gemm");
+    int rank = input(call, 1)->shape.rank;
+    if (rank < 2 || (gemm && (rank != 2 || input(call, 0)->shape.rank != 2)))
+        return false;
+    /* Groups have no integer kernel, and are faster in float32. */
+    if (convolution && integer_attribute(call, "group", 1) != 1)
+        return false;
+    const Quantized *x = byte_source(call, 0, -1);
+    const Quantized *weights = byte_source(call, 1, convolution || integer_attribute(call, "transB", 0) ? 0 : rank - 1);
+    if (!x || !weights)
+        return false;
+    if (!convolution) {
+        set_output(call, 0, gemm ? gemm_of_sources(call, *x, *weights) : quantized_matmul(b, *x, *weights, NULL));
+        return true;
+    }
+    Value *y = channels_last(b, quantized_convolution(call, *x, *weights, NULL));
+    Value *bias = optional_shaped_operand(call, 2, y->dtype, SHAPE(last_size(y)), "the bias");
+    set_output(call, 0, channels_first(b, add_optional(b, y, bias)));
+    return true;
+}
+
 static void import_dynamic_matmul(Call *call) {
     Quantized x = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));
     Value *y = quantized_matmul(call->b, x, quantized_operand(call, 1, 2, 3, BY_COLUMN), NULL);

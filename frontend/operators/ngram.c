@@ -69,8 +69,12 @@ static void import_tf_idf(Call *call) {
         y = build_with_number(b, OP_MIN, y, 1);
     Reals weights = reals_attribute(call, "weights");
     if (mode != TF && weights.count) {
-        Value *factors = literal_tensor(tensor_over(DTYPE_F64, 1, (int64_t[]){weights.count}, weights.items));
-        y = multiply(b, y, build_cast(b, build_conform(b, factors, SHAPE(size_of(width)), "the weights"), DTYPE_F32));
+        if (weights.count != places.count)
+            build_fail(b, "attribute 'weights': expected %d numbers, got %d", places.count, weights.count);
+        Tensor *factors = tensor_new(DTYPE_F32, 1, &width);
+        FOR_EACH(weight, weights)
+            tensor_set_real(factors, places.items[weight_index], weight);
+        y = multiply(b, y, literal_tensor(factors));
     }
     set_output(call, 0, single ? build_squeeze(b, y, 0) : y);
 }

@@ -1,5 +1,6 @@
 /* Conversions between real numbers and quantised ones, and the operators that are no more than a formula between
  * two such conversions. */
+#include "frontend/import.h"
 #include "frontend/operators/expansions.h"
 #include "frontend/operators/quantized.h"
 
@@ -94,9 +95,13 @@ static void import_quantize(Call *call) {
 }
 
 static void import_dequantize(Call *call) {
-    Value *y = dequantized(call->b, quantized_operand(call, 0, 1, 2, lazy_axis(call)));
+    Quantized x = quantized_operand(call, 0, 1, 2, lazy_axis(call));
+    Value *y = dequantized(call->b, x);
+    map_put_pointer(&importer_of(call)->notes, y, duplicate(&x, sizeof x));
     set_output_as(call, 0, y, output_dtype(call, declared_dtype(call, 1)));
 }
+
+const Quantized *quantized_source(Call *call, const Value *x) { return map_get_pointer(&importer_of(call)->notes, x); }
 
 static void import_dynamic_quantize(Call *call) {
     Quantized y = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));

@@ -15,6 +15,8 @@ typedef struct Quantized {
 /* From three inputs. A scale index of -1 means none, and a zero may be left out. Vectors of them go along the axis. */
 Quantized quantized_operand(Call *call, int index, int scale_index, int zero_index, int axis);
 Value *dequantized(Builder *b, Quantized x);
+/* What x was made from, if DequantizeLinear made it; else NULL. */
+const Quantized *quantized_source(Call *call, const Value *x);
 /* To uint8, with one scale that spans x's range and zero. */
 Quantized quantized_by_range(Builder *b, Value *x);
 /* Sets output 0 to x, quantised by the scale in an input and the zero in the next. */
@@ -25,5 +27,9 @@ void set_quantized_output(Call *call, Value *x, int scale_index, DType fallback)
 
 Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias);
 Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias);
+
+/* Imports a MatMul, Gemm or Conv of two dequantised 8-bit operands as the product of their integers. Returns false,
+ * having done nothing, for any other. */
+bool import_as_integer_product(Call *call);
 
 #endif

@@ -78,13 +78,16 @@ static void require_parts(Builder *b, const Value *x) {
 
 static Size one_side_of(Size length) { return size_plus(size_divide(length, size_of(2)), 1); }
 
-static Value *transformed_along(Call *call, Value *x, int axis) {
+/* `chosen` is whether the model takes this axis. */
+static Value *transformed_along(Call *call, Value *x, int axis, Size chosen) {
     Builder *b = call->b;
     bool inverse = integer_attribute(call, "inverse", 0), one_sided = integer_attribute(call, "onesided", 0);
     bool to_real = inverse && one_sided;
     Size given = x->shape.dims[axis], length = to_real ? size_times(size_plus(given, -1), 2) : given;
-    length = size_of_at_least(b, optional_input(call, 1) ? input_size(call, 1, "the length") : length, 1,
-                              "the transform's length");
+    if (optional_input(call, 1))
+        length = input_size(call, 1, "the length");
+    size_of_at_least(b, size_select(chosen, length, size_of(1)), 1, "the transform's length");
+    length = size_max(length, size_of(1));
     Transform transform = {length, one_sided && !inverse ? one_side_of(length) : length, to_real ? 1 : 2,
                            inverse ? 1 : -1};
     Size used = size_min(given, to_real ? one_side_of(length) : length);
@@ -103,12 +106,12 @@ static Value *transformed_along(Call *call, Value *x, int axis) {
 
 /* An axis that is known only when the model is called: a chain of ifs over those from `first` on. */
 static Value *transformed_along_any(Call *call, Value *x, Size axis, int first) {
-    if (first == x->shape.rank - 2)
-        return transformed_along(call, x, first);
     Builder *b = call->b;
     Size chosen = size_equal(axis, size_of(first));
+    if (first == x->shape.rank - 2)
+        return transformed_along(call, x, first, chosen);
     build_begin(b);
-    Region *yes = build_end(b, VALUES(transformed_along(call, x, first)));
+    Region *yes = build_end(b, VALUES(transformed_along(call, x, first, chosen)));
     build_begin(b);
     Region *no = build_end(b, VALUES(transformed_along_any(call, x, axis, first + 1)));
     return build_if(b, literal_sizes(DTYPE_BOOL, SCALAR_SHAPE, &chosen), yes, no).items[0];
@@ -127,7 +130,7 @@ static void import_dft(Call *call) {
     if (optional_input(call, 1))
         input_size(call, 1, "the length"); /* measured outside the ifs, whose results' sizes depend on it */
     set_output(call, 0,
-               size_is_constant(axis) ? transformed_along(call, x, (int)axis->constant)
+               size_is_constant(axis) ? transformed_along(call, x, (int)axis->constant, size_of(1))
                                       : transformed_along_any(call, x, axis, 0));
 }
 
