@@ -1,0 +1,129 @@
+"""The installed tree, the Debian package, and the examples built against them from outside the checkout."""
+
+import io
+import shutil
+import struct
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import ENCC, ROOT, Builder, compile_model, normal, reference, save, scratch, tool
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture(scope="module")
+def prefix():
+    folder = scratch()
+    tool("cmake", "--install", ENCC.parent, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+def build_example(name, prefix, *flags):
+    sources = shutil.copytree(EXAMPLES, scratch() / "my examples")
+    warnings = [f"-DCMAKE_{language}_FLAGS=-Wall -Wextra -Werror" for language in ("C", "CXX")]
+    tool("cmake", "-S", sources / name, "-B", sources / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *warnings, *flags)
+    tool("cmake", "--build", sources / "build")
+    return sources / "build"
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg")
+def test_the_debian_package_holds_a_working_compiler(tmp_path):
+    fast = "CPACK_DEBIAN_COMPRESSION_TYPE=zstd"
+    tool("cpack", "--config", ENCC.parent / "CPackConfig.cmake", "-B", tmp_path, "-D", fast, cwd=tmp_path)
+    (package,) = tmp_path.glob("encc_*.deb")
+    assert tool("dpkg-deb", "--field", package, "Depends").stdout.startswith("libc6 (>= ")
+    tool("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert (tmp_path / "root/usr/share/cmake/encc/encc-config.cmake").exists()
+    assert "ok: " in tool(tmp_path / "root/usr/bin/encc", "check", EXAMPLES / "models/speller.onnx", env={}).stdout
+
+
+def test_the_encoder_example_prints_the_right_numbers(tmp_path, prefix):
+    model, source = EXAMPLES / "models/encoder.onnx", EXAMPLES / "encoder/run_encoder.c"
+    tool("cc", "-Wall", "-Wextra", "-Werror", f"-I{prefix}/include", source, "-ldl", "-lm", cwd=tmp_path)
+    lines = tool(tmp_path / "a.out", compile_model(model)).stdout.splitlines()
+    (encoded,) = reference(model, {"features": np.sin(0.1 * np.arange(4000)).astype(np.float32).reshape(1, 100, 40)})
+    printed = [[float(word) for word in line.split()[2:6]] for line in lines[1:]]
+    np.testing.assert_allclose(printed, encoded[0, [0, -1], :4], atol=1e-5)
+
+
+def test_two_models_link_and_rebuild_when_one_changes(prefix):
+    build, features = build_example("two_models", prefix), normal(1, 60, 40)
+    encoder, speller = build.parent / "models/encoder.onnx", build.parent / "models/speller.onnx"
+
+    def assert_transcribes():
+        (letters,) = reference(speller, {"encoded": reference(encoder, {"features": features})[0]})[0]
+        text = "".join(chr(96 + letter) for letter in letters[np.diff(letters, prepend=0) != 0] if letter)
+        done = subprocess.run(build / "transcribe", input=features.tobytes(), capture_output=True, check=True)
+        assert done.stdout.decode() == text + "\n"
+        return text
+
+    before = assert_transcribes()
+    assert "Compiling the model" not in tool("cmake", "--build", build).stdout
+    model = onnx.load(speller)
+    model.graph.initializer[0].raw_data = normal(64, 27).tobytes()
+    onnx.save(model, speller)
+    assert tool("cmake", "--build", build).stdout.count("Compiling the model") == 1
+    assert assert_transcribes() != before
+
+
+@pytest.fixture(scope="module")
+def detector(prefix):
+    """With a stand-in for Silero VAD that hears loudness, one chunk late, so that the state matters."""
+    g = Builder()
+    samples, state = g.input("input", ["batch", "samples"]), g.input("state", [2, "batch", 128])
+    loudness = g.op("ReduceMean", g.op("Abs", g.op("Slice", samples, [64], [576], [1])), axes=[1])
+    is_16k = g.op("Cast", g.op("Equal", g.input("sr", [], np.int64), 16000), to=1)
+    g.output(g.op("Mul", g.op("Gather", g.op("Gather", state, 0), [0], axis=1), is_16k), name="output")
+    g.output(g.op("Expand", g.op("Mul", loudness, 4.0), g.op("Shape", state)), name="stateN")
+    return build_example("voice_detector", prefix, f"-DMODEL={save(g)}") / "detect_speech"
+
+
+def wav_file(samples, rate, kind, extensible=False):
+    width, channels = int(kind[1]), samples.shape[1]
+    if kind[0] == "f":
+        data = samples.astype(kind).tobytes()
+    else:
+        whole = np.ascontiguousarray(samples * 2 ** (8 * width - 1) + (128 if width == 1 else 0), "<i4")
+        data = whole.view(np.uint8).reshape(-1, 4)[:, :width].tobytes()
+    code = 3 if kind[0] == "f" else 1
+    frame = channels * width
+    layout = struct.pack("<HHIIHH", 0xFFFE if extensible else code, channels, rate, rate * frame, frame, 8 * width)
+    layout += struct.pack("<HHIH14x", 22, 8 * width, 0, code) if extensible else b""
+    body = io.BytesIO()
+    for name, content in ((b"fmt ", layout), (b"LIST", b"odd"), (b"data", data), (b"junk", b"\x7f" * 99999)):
+        body.write(name + struct.pack("<I", len(content)) + content + bytes(len(content) % 2))
+    return b"RIFF" + struct.pack("<I", 4 + body.tell()) + b"WAVE" + body.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("rate", "channels", "kind", "extensible"),
+    [
+        (16000, 1, "i2", False),
+        (8000, 1, "u1", False),
+        (44100, 2, "i3", True),
+        (48000, 2, "f4", True),
+        (22050, 3, "i4", False),
+        (16000, 1, "f8", False),
+    ],
+)
+def test_the_voice_detector_finds_segments(tmp_path, detector, rate, channels, kind, extensible):
+    """In chunks of 32 ms: sound with a pause too short to count, a click too short to count, and more sound."""
+    chunk = np.arange(4 * rate) / rate / 0.032
+    loud = sum((start <= chunk) & (chunk < end) for start, end in ((10, 30), (33, 50), (70, 71), (90, 110)))
+    tone = 0.5 * loud * np.sin(chunk * 60)
+    (tmp_path / "talk.wav").write_bytes(wav_file(np.stack([tone] * channels, 1), rate, kind, extensible))
+    assert tool(detector, tmp_path / "talk.wav").stdout == "0.352 1.632\n2.912 3.552\n"
+
+
+def test_the_voice_detector_explains_bad_files(tmp_path, detector):
+    good = wav_file(np.zeros((9, 1)), 16000, "i2")
+    for content, words in (
+        (b"ID3" + bytes(99), "not a WAV"),
+        (good[:40], "ends"),
+        (good[:20] + b"U" + good[21:], "uncompressed"),
+    ):
+        (tmp_path / "bad.wav").write_bytes(content)
+        assert words in tool(detector, tmp_path / "bad.wav", status=1).stderr

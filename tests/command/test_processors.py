@@ -1,0 +1,118 @@
+"""Libraries on other processors than this one, under qemu."""
+
+import ctypes
+import os
+import platform
+import subprocess
+
+import numpy as np
+import pytest
+from onnx import helper
+from samples import encoder, encoder_feed, encoder_library, program
+
+from harness import Builder, Library, Status, assert_close, compile_model, normal, reference, save
+from harness.abi import Tensor, element_type
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 C compiler and libc")
+
+# qemu has no AVX-512. Sandy Bridge has AVX but not AVX2, and the last one hides its AVX from programs.
+BASELINE_PROCESSORS = ["qemu64,-sse3", "Nehalem", "SandyBridge", "Haswell,-fma", "Haswell,-xsave"]
+
+
+def x86_host(processor=None):
+    return [*(["qemu-x86_64", "-cpu", processor] if processor else []), program("call_with_files")]
+
+
+def aarch64_host():
+    if platform.machine() == "aarch64":
+        return [program("call_with_files")]
+    caller = program("call_with_files", compiler="aarch64-linux-gnu-gcc")
+    return ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", caller]
+
+
+def call(host, library, feed, threads=1, status=Status.OK, level=None):
+    request = b""
+    for array in feed.values():
+        dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+        request += bytes(Tensor(None, array.nbytes, dtype, array.ndim, array.shape)) + array.tobytes()
+    environment = os.environ | ({"ENCC_MAX_LEVEL": level} if level else {})
+    command = [*host, library, str(threads)]
+    done = subprocess.run(command, input=request, capture_output=True, env=environment, timeout=600, check=False)
+    assert done.returncode == status, done.stderr
+    outputs, reply = [], done.stdout
+    while reply:
+        tensor, reply = Tensor.from_buffer_copy(reply), reply[ctypes.sizeof(Tensor) :]
+        outputs.append(
+            np.frombuffer(reply[: tensor.capacity], element_type(tensor)).reshape(tensor.shape[: tensor.rank])
+        )
+        reply = reply[tensor.capacity :]
+    return outputs
+
+
+FEEDS = [encoder_feed(1, 9), encoder_feed(8, 4)]
+WEIGHTS = [((), None), (("--weights", "f16"), 3e-3), (("--weights", "int8"), 5e-2)]
+
+
+@pytest.mark.parametrize(("flags", "tolerance"), WEIGHTS)
+def test_aarch64_runs_recurrences(flags, tolerance):
+    library = encoder_library(*flags, target="aarch64")
+    for feed in FEEDS:
+        got = call(aarch64_host(), library, feed)
+        assert_close(got, reference(encoder(), feed), tolerance)
+        assert_close(call(aarch64_host(), library, feed, threads=3), got, tolerance=0)
+
+
+def assorted():
+    """Convolutions, and the operations that a processor may lack an instruction for."""
+    g = Builder()
+    x = g.input("x", ["batch", 6, "time", 9])
+    y = g.op("Conv", x, g.weights(20, 6, 3, 3), g.weights(20), strides=[2, 1], pads=[1, 1, 1, 1])
+    y = g.op("Conv", g.op("Relu", y), g.weights(20, 1, 3, 1), group=20, pads=[1, 0, 1, 0])
+    g.output(g.op("AveragePool", y, kernel_shape=[2, 2]), g.op("ConvTranspose", y, g.weights(20, 3, 2, 2)))
+    g.output(g.op("LayerNormalization", x, g.weights(9)), g.op("Cast", x, to=10), g.op("Mod", x, 0.7, fmod=1))
+    g.output(*(g.op(kind, x) for kind in ("Erf", "Exp", "Sin", "Floor", "Round", "Softplus")), g.op("ArgMax", x))
+    g.output(g.op("Cast", g.input("half", ["n"], np.float16), to=11))
+    return save(g), {"x": normal(2, 6, 7, 9), "half": normal(19, dtype=np.float16)}
+
+
+def test_aarch64_runs_convolutions_and_functions():
+    model, feed = assorted()
+    assert_close(call(aarch64_host(), compile_model(model, target="aarch64"), feed), reference(model, feed))
+
+
+@on_x86
+def test_the_oldest_processor_runs_convolutions_and_functions():
+    model, feed = assorted()
+    library = compile_model(model, target="x86-64")
+    assert_close(call(x86_host(BASELINE_PROCESSORS[0]), library, feed), reference(model, feed))
+
+
+@on_x86
+@pytest.mark.parametrize("processor", [*BASELINE_PROCESSORS, "Haswell"])
+def test_the_default_library_runs_on_any_x86(processor):
+    got = call(x86_host(processor), encoder_library(target=None), FEEDS[0], threads=2)
+    assert_close(got, reference(encoder(), FEEDS[0]))
+
+
+@on_x86
+@pytest.mark.parametrize(("flags", "tolerance"), WEIGHTS)
+def test_each_level_of_the_default_library(flags, tolerance):
+    for level in ("x86-64", "x86-64-v3", "x86-64-v4"):
+        for feed in FEEDS:
+            got = call(x86_host(), encoder_library(*flags, target=None), feed, level=level)
+            assert_close(got, reference(encoder(), feed), tolerance)
+
+
+@on_x86
+def test_the_cap_picks_the_code_of_that_target():
+    capped = call(x86_host(), encoder_library(target=None), FEEDS[0], level="x86-64")
+    assert_close(capped, Library(encoder_library(target="x86-64")).run(FEEDS[0]), tolerance=0)
+    call(x86_host(), encoder_library(target="x86-64-v3"), FEEDS[0], status=Status.CPU, level="x86-64")
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("target", "processor"), [("x86-64-v4", "Haswell"), *(("x86-64-v3", name) for name in BASELINE_PROCESSORS)]
+)
+def test_a_lesser_processor_gets_a_status(target, processor):
+    assert call(x86_host(processor), encoder_library(target=target), FEEDS[0], threads=2, status=Status.CPU) == []
