@@ -45,6 +45,7 @@ Sizes sizes_of_value(Call *call, Value *value, const char *what) {
     Size count = shape_count(value->shape);
     if (dtype_is_float(value->dtype) && !value_sizes(value))
         build_fail(call->b, "%s: expected integers, got %s", what, value_type_text(value));
+    importer_of(call)->unsupported = true; /* should one of these fail */
     if (!size_is_constant(count))
         build_fail(call->b, "%s: expected a fixed number of elements, got %s. Fix it with --dim or --shape", what,
                    value_type_text(value));
@@ -57,6 +58,7 @@ Sizes sizes_of_value(Call *call, Value *value, const char *what) {
                    "%s decides a shape, but depends on values that are known only while the model runs. "
                    "Make it a constant, compute it from shapes, or fix the inputs behind it with --set",
                    what);
+    importer_of(call)->unsupported = false;
     Sizes sizes = {NEW_ARRAY(Size, count->constant), (int)count->constant, (int)count->constant};
     for (int i = 0; i < sizes.count; i++)
         sizes.items[i] = elements ? elements[i] : size_of(tensor_integer(constant, i));

@@ -30,6 +30,7 @@ typedef struct Importer {
     int depth, fork_depth;
     int64_t budget;     /* how many more nodes may be imported. Forks and loops import some several times */
     bool refused;       /* the failure under way is final: no branch may turn it into a check */
+    bool unsupported;   /* it lies with encc and not with the types: only unrolling a loop may get round it */
     Value *wanted_fork; /* the failure under way would not arise if this condition were decided further out */
     Map assumptions;    /* condition to what is known of it */
     /* By NodeProto, what an earlier import of a node learnt. Without these, nested trials take exponential time. */

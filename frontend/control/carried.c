@@ -4,7 +4,7 @@
 enum { MAX_GUESSES = 2, MAX_REVISIONS = 8 };
 
 static _Noreturn void fail_unfit(Round *round, const Carried *carried, const char *reason) {
-    round->unfit = true;
+    importer_of(round->call)->unsupported = true;
     build_fail(round->call->b, "%s %s. That needs a small, fixed number of trips", carried->name, reason);
 }
 

@@ -47,7 +47,6 @@ typedef struct Round {
     Loop loop;
     Map first; /* the step's symbols, to their first values */
     Values next_states, outputs;
-    bool unfit; /* the failure under way is because no form fits, and not because the step is wrong */
 } Round;
 
 /* `earlier` is what the same value came to in an earlier import of the Loop, or NULL. */

@@ -26,8 +26,10 @@ static int assumed(const Importer *importer, const Value *condition) {
 
 int known_truth(Importer *importer, Value *condition) {
     Size size = literal_scalar(condition);
-    if (size && size_is_constant(size))
-        return size->constant != 0;
+    if (size && build_knows(&importer->builder, size))
+        return 1;
+    if (size && build_knows(&importer->builder, size_not(size)))
+        return 0;
     if (!size || assumed(importer, condition) >= 0)
         return assumed(importer, condition);
     Size opposite = size_not(size);
@@ -54,10 +56,27 @@ static void try_arm(void *argument) {
     b->origin = trial->call->details->origin;
 }
 
+static void show_dimension(const Symbol *symbol, void *context) {
+    Sizes *shown = context;
+    FOR_EACH(size, *shown)
+        if (size == symbol->size)
+            return;
+    if (symbol->kind == SYMBOL_DIMENSION && shown->count < MAX_SHOWN)
+        PUSH(*shown, symbol->size);
+}
+
 static void rule_out(Call *call, Value *condition, bool holds, const char *failure) {
-    Size truth = measure_truth(call->b, condition, true);
-    const char *message = format("these inputs lead to a branch that cannot run: %s", printable(failure));
-    build_check(call->b, holds ? size_not(truth) : truth, STATUS_SHAPE, message, (Sizes){0});
+    Size truth = measure_truth(call->b, condition, true), needed = holds ? size_not(truth) : truth;
+    Sizes shown = {0};
+    size_visit_symbols(needed, show_dimension, &shown);
+    Text message = {0};
+    if (shown.count)
+        text_print(&message, "expected %s, got ", printable(size_text(needed)));
+    FOR_EACH(size, shown)
+        text_print(&message, "%s = %c%s", printable(size_text(size)), SHOWN_0[0] + size_index,
+                   size_index + 1 < shown.count ? ", " : ": ");
+    text_print(&message, "these inputs lead to a branch that cannot run: %s", printable(failure));
+    build_check(call->b, needed, STATUS_SHAPE, text_string(&message), shown);
     assume(importer_of(call), condition, !holds);
 }
 
@@ -69,7 +88,7 @@ bool import_arms(Call *call, Value *condition, Items (*import)(Call *call, bool 
     for (int turn = 0; turn < 2; turn++) {
         bool holds = first != turn;
         const char *failure = import_attempt(importer, try_arm, &(Trial){call, condition, import, holds, &arms[holds]});
-        if (failure && importer->wanted_fork)
+        if (failure && (importer->wanted_fork || importer->unsupported))
             fail("%s", failure);
         if (failure) {
             map_put_pointer(&importer->failed_arms, node, holds ? node : NULL);

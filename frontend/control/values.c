@@ -44,7 +44,8 @@ Value *steady_output(Call *call, const Loop *loop, const Map *first, Value *valu
         if (!size_is_local(size, b->region, position))
             continue;
         size = size_max(size_substitute(size, first), size_of(0));
-        if (size_is_local(size, b->region, position))
+        importer_of(call)->unsupported = size_is_local(size, b->region, position);
+        if (importer_of(call)->unsupported)
             build_fail(b, "%s has the type %s, whose size depends on values within a step. It must keep one shape",
                        what, value_type_text(value));
         value = build_conform_axis(b, value, axis, size, format("axis %d of %s, which must keep its size", axis, what));

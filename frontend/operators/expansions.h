@@ -9,6 +9,8 @@ Value *expand_matmul(Builder *b, Value *x, Value *y);
 Value *expand_gemm(Call *call);
 /* Takes Conv's attributes from the node. Padding is zero, any numeric type works, and the bias may be NULL. */
 Value *expand_convolution(Call *call, Value *x, Value *weights, Value *bias);
+/* Sets the outputs of a node with LSTM's inputs and attributes, but with these weights of rank 3 as W and R. */
+void expand_lstm(Call *call, Value *w, Value *r);
 
 Value *expand_softmax(Builder *b, Value *x, Axes axes);
 Value *expand_log_softmax(Builder *b, Value *x, Axes axes);

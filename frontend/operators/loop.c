@@ -263,10 +263,12 @@ static void build_loop(Call *call) {
         map_put_pointer(&importer->carried_forms, call->details->node,
                         duplicate(&looping.carried, sizeof(CarriedList)));
     Value *wanted_fork = importer->wanted_fork;
+    bool unsupported = importer->unsupported;
     importer->wanted_fork = NULL;
+    importer->unsupported = false;
     if (failure && (!size_is_constant(looping.count) || import_attempt(importer, unroll, &looping))) {
         importer->wanted_fork = wanted_fork;
-        importer->refused = looping.round.unfit;
+        importer->unsupported = unsupported;
         fail("%s", failure);
     }
     set_output_items(call, looping.results);

@@ -1,6 +1,6 @@
 /* LSTM, GRU and RNN. Each direction is one recurrence, whose step is the cell's equations as they are written, gate by
  * gate, on [batch, width] values. The passes hoist and fuse it like any other cell. */
-#include "frontend/operator.h"
+#include "frontend/operators/expansions.h"
 
 #include <math.h>
 #include <strings.h>
@@ -59,6 +59,7 @@ typedef struct Activation {
 /* The node's operands, checked and with time first. Optional ones may be NULL. */
 typedef struct Layer {
     Call *call;
+    Cell cell;
     int direction, directions;
     bool batch_first;
     Size width;
@@ -175,14 +176,14 @@ static Value *gate_part(const Layer *layer, Value *operand, int direction, int g
 static Step prepare_step(const Layer *layer, int direction) {
     Call *call = layer->call;
     Builder *b = call->b;
-    int gates = CELLS[call->variant].gates;
+    int gates = CELLS[layer->cell].gates;
     Step step = {call, layer->activations[direction]};
     for (int gate = 0; gate < gates; gate++) {
         step.w[gate] = build_move_axis(b, gate_part(layer, layer->w, direction, gate), 0, 1);
         step.r[gate] = build_move_axis(b, gate_part(layer, layer->r, direction, gate), 0, 1);
         step.bias[gate] = gate_part(layer, layer->bias, direction, gate);
         Value *recurrent_bias = gate_part(layer, layer->bias, direction, gates + gate);
-        if (call->variant == GRU && gate == gates - 1 && integer_attribute(call, "linear_before_reset", 0))
+        if (layer->cell == GRU && gate == gates - 1 && integer_attribute(call, "linear_before_reset", 0))
             step.late_bias = recurrent_bias;
         else
             step.bias[gate] = add_optional(b, step.bias[gate], recurrent_bias);
@@ -212,7 +213,7 @@ static bool is_zero(const Value *value) {
 /* Returns the final states, then Y [time, batch, width]. */
 static Values build_direction(const Layer *layer, int direction) {
     Builder *b = layer->call->b;
-    Cell cell = layer->call->variant;
+    Cell cell = layer->cell;
     int states = CELLS[cell].states;
     Step step = prepare_step(layer, direction);
     Loop loop = {{.length = layer->x->shape.dims[0], .reverse = direction == 1 || layer->direction == REVERSE},
@@ -247,13 +248,12 @@ static void read_activations(Layer *layer) {
     Call *call = layer->call;
     Strings names = strings_attribute(call, "activations");
     Reals alphas = reals_attribute(call, "activation_alpha"), betas = reals_attribute(call, "activation_beta");
-    int each = CELLS[call->variant].activations, wanted = each * layer->directions, alpha = 0, beta = 0;
+    int each = CELLS[layer->cell].activations, wanted = each * layer->directions, alpha = 0, beta = 0;
     /* RNN's default names both directions, and some exporters write that for one. */
     if (names.count && names.count != wanted && names.count != 2 * each)
         build_fail(call->b, "expected %d activations, got %d", wanted, names.count);
     for (int i = 0; i < wanted; i++) {
-        Function function =
-            names.count ? function_named(call, names.items[i]) : CELLS[call->variant].defaults[i % each];
+        Function function = names.count ? function_named(call, names.items[i]) : CELLS[layer->cell].defaults[i % each];
         int parameters = FUNCTIONS[function].parameters;
         layer->activations[i / each][i % each] = (Activation){
             function,
@@ -266,9 +266,11 @@ static void read_activations(Layer *layer) {
 /* NULL if it is left out. */
 static Value *shaped_operand(const Layer *layer, int index, Shape shape, const char *name) {
     Call *call = layer->call;
-    if (!optional_input(call, index))
+    Value *value = index == INPUT_W ? layer->w : index == INPUT_R ? layer->r : optional_input(call, index);
+    if (!value)
         return NULL;
-    Value *value = ranked_input(call, index, shape.rank);
+    if (value->shape.rank != shape.rank)
+        build_fail(call->b, "%s: expected the shape %s, got %s", name, shape_text(shape), shape_text(value->shape));
     if (value->dtype != layer->x->dtype)
         build_fail(call->b, "%s: expected %s like X, got %s", name, dtype_long_name(layer->x->dtype),
                    dtype_long_name(value->dtype));
@@ -304,25 +306,25 @@ static void read_operands(Layer *layer) {
     Value *x = ranked_input(call, INPUT_X, 3);
     if (!dtype_is_float(x->dtype))
         build_fail(b, "X: expected floats, got %s", value_type_text(x));
-    x = build_conform_axis(b, x, 2, ranked_input(call, INPUT_W, 3)->shape.dims[2], "the features of X, to match W");
+    x = build_conform_axis(b, x, 2, layer->w->shape.dims[2], "the features of X, to match W");
     layer->x = layer->batch_first ? build_move_axis(b, x, 0, 1) : x;
-    layer->width = ranked_input(call, INPUT_R, 3)->shape.dims[2];
+    layer->width = layer->r->shape.dims[2];
     if (has_attribute(call, "hidden_size"))
         layer->width = build_require_equal(b, layer->width, size_of(required_integer(call, "hidden_size")),
                                            "the width of R, to match hidden_size");
     Size time = layer->x->shape.dims[0], batch = layer->x->shape.dims[1], width = layer->width;
-    Size directions = size_of(layer->directions), rows = size_times(width, CELLS[call->variant].gates);
+    Size directions = size_of(layer->directions), rows = size_times(width, CELLS[layer->cell].gates);
     layer->w = shaped_operand(layer, INPUT_W, SHAPE(directions, rows, x->shape.dims[2]), "W");
     layer->r = shaped_operand(layer, INPUT_R, SHAPE(directions, rows, width), "R");
     layer->bias = shaped_operand(layer, INPUT_B, SHAPE(directions, size_times(rows, 2)), "B");
     layer->lengths = read_lengths(call, time, batch);
     Shape shape = layer->batch_first ? SHAPE(batch, directions, width) : SHAPE(directions, batch, width);
-    for (int i = 0; i < CELLS[call->variant].states; i++) {
+    for (int i = 0; i < CELLS[layer->cell].states; i++) {
         Value *state = shaped_operand(layer, INPUT_H + i, shape, i ? "initial_c" : "initial_h");
         if (state && !is_zero(state))
             layer->initial[i] = layer->batch_first ? build_move_axis(b, state, 0, 1) : state;
     }
-    if (call->variant == LSTM)
+    if (layer->cell == LSTM)
         layer->peepholes = shaped_operand(layer, INPUT_P, SHAPE(directions, size_times(width, 3)), "P");
 }
 
@@ -334,9 +336,9 @@ static Value *join_directions(const Layer *layer, const Values *results, int ind
     return build_concat(layer->call->b, parts, axis);
 }
 
-static void import_recurrent(Call *call) {
+static void expand_layer(Call *call, Cell cell, Value *w, Value *r) {
     static const char *const DIRECTIONS[] = {"forward", "reverse", "bidirectional", NULL};
-    Layer layer = {call, choice_attribute(call, "direction", DIRECTIONS)};
+    Layer layer = {call, cell, choice_attribute(call, "direction", DIRECTIONS), .w = w, .r = r};
     layer.directions = layer.direction == BIDIRECTIONAL ? 2 : 1;
     layer.batch_first = integer_attribute(call, "layout", 0) != 0;
     if (!(real_attribute(call, "clip", 1) > 0))
@@ -346,12 +348,19 @@ static void import_recurrent(Call *call) {
     Values results[2];
     for (int direction = 0; direction < layer.directions; direction++)
         results[direction] = build_direction(&layer, direction);
-    int states = CELLS[call->variant].states;
+    int states = CELLS[cell].states;
     /* Y is joined next to its width and then viewed, since the next layer wants [time, batch, directions * width]. */
     Value *y = join_directions(&layer, results, states, 2);
     set_output(call, 0, layer.batch_first ? build_move_axis(call->b, y, 0, 1) : build_move_axis(call->b, y, 2, 1));
     for (int i = 0; i < states; i++)
         set_output(call, 1 + i, join_directions(&layer, results, i, layer.batch_first));
+}
+
+void expand_lstm(Call *call, Value *w, Value *r) { expand_layer(call, LSTM, w, r); }
+
+static void import_recurrent(Call *call) {
+    Value *w = ranked_input(call, INPUT_W, 3);
+    expand_layer(call, call->variant, w, ranked_input(call, INPUT_R, 3));
 }
 
 const Operator RECURRENT_OPERATORS[] = {
