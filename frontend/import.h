@@ -17,8 +17,10 @@ typedef struct Item {
     bool half;    /* its f32 values stand for float16 */
     DType dtype;  /* of a sequence's elements */
     Value *value; /* a tensor; or a sequence's first elements, stacked along axis 0, or NULL */
-    Values list;  /* a sequence's further elements */
-    bool *read;   /* of a sequence that a Loop carries: set by whatever does more than append to it */
+    Value *sizes; /* if set, the stacked elements are padded along `ragged_axis` of the stack, from these sizes */
+    int ragged_axis;
+    Values list; /* a sequence's further elements */
+    bool *read;  /* of a sequence that a Loop carries: set by whatever does more than append to it */
 } Item;
 
 typedef LIST(Item) Items;

@@ -1,7 +1,7 @@
 /* The forms of a Loop's carried values. carried.h gives the method. */
 #include "frontend/control/carried.h"
 
-enum { MAX_GUESSES = 2, MAX_REVISIONS = 8 };
+enum { MAX_GUESSES = 2, MAX_REVISIONS = 5 };
 
 static _Noreturn void fail_unfit(Round *round, const Carried *carried, const char *reason) {
     importer_of(round->call)->unsupported = true;
@@ -145,26 +145,33 @@ static bool counter_holds(const Round *round, Carried *carried, const Value *nex
     return holds && possible;
 }
 
+/* The most that a trip adds to a measured size, or NULL if it is better to raise the bound to the next size. Where the
+ * next size does not show its gain, the gain over the bound stands in, once one raise has not been enough. */
+static Size gain_of(const Extent *extent, Size now, Size next) {
+    Size gain = size_subtract(next, now);
+    if (size_as_symbol(now) && !size_mentions(gain, size_as_symbol(now)))
+        return size_upper_bound(gain);
+    return extent->revisions ? size_subtract(size_upper_bound(next), extent->bound) : NULL;
+}
+
 /* A measured size stays within its bound if the next one provably does, or if the bound allows for the most that
  * every trip can add. */
 static bool bound_holds(Round *round, Carried *carried, int axis, Size next) {
     Extent *extent = &carried->extents[axis];
-    Size now = carried->current.value->shape.dims[axis], gain = size_subtract(next, now);
     Size highest = size_upper_bound(next), bound = size_max(extent->bound, highest);
-    if (highest == extent->covered || size_is(size_at_most(highest, extent->bound), 1))
+    if (highest == extent->covered || size_is(size_at_most(next, extent->bound), 1))
         return true;
-    bool steady = size_as_symbol(now) && !size_mentions(gain, size_as_symbol(now));
-    if (steady) {
-        Size most = size_max(size_upper_bound(gain), size_of(0));
+    Size gain = gain_of(extent, carried->current.value->shape.dims[axis], next);
+    if (gain) {
         bound = size_add(size_upper_bound(carried->initial.value->shape.dims[axis]),
-                         size_multiply(size_upper_bound(round->loop.attributes.length), most));
+                         size_multiply(size_upper_bound(round->loop.attributes.length), size_max(gain, size_of(0))));
         if (bound == extent->bound)
             return true;
     }
     if (++extent->revisions > MAX_REVISIONS)
         fail_unfit(round, carried, "grows faster with every trip");
     extent->bound = bound;
-    extent->covered = steady ? NULL : highest;
+    extent->covered = gain ? NULL : highest;
     return false;
 }
 
@@ -222,9 +229,9 @@ static bool collection_holds(Round *round, Carried *carried, Item next) {
             fail_unfit(round, carried, "is a sequence whose elements differ in shape");
     }
     b->region = step->parent;
-    Value *before = sequence_stack(round->call, carried->initial);
-    carried->initial.value = before ? before : build_fill(b, next.dtype, shape, 0);
-    carried->initial.list = (Values){0};
+    carried->initial = stacked_sequence(round->call, carried->initial);
+    if (!carried->initial.value)
+        carried->initial.value = build_fill(b, next.dtype, shape, 0);
     carried->initial.dtype = next.dtype;
     b->region = step;
     become_state(carried);
@@ -262,15 +269,38 @@ bool carried_holds(Round *round, Carried *carried, Item next) {
     return shape_holds(round, carried, next_state(round, carried, next)->shape);
 }
 
-/* The sizes that the guesses give the next position. */
+/* Requires the sizes that the guesses give the next position. */
 static Value *conform_next(const Round *round, const Carried *carried, Value *next) {
     for (int axis = 0; axis < next->shape.rank; axis++) {
         Size stride = carried->extents[axis].growth.stride, now = carried->current.value->shape.dims[axis];
         if (stride)
             next = build_conform_axis(round->call->b, next, axis, size_add(now, stride),
                                       format("axis %d of %s after a step", axis, carried->name));
+        else
+            build_check(round->call->b, size_at_most(next->shape.dims[axis], carried->extents[axis].bound),
+                        STATUS_LIMIT, format("%s has outgrown the room of " SHOWN_0 " on axis %d", carried->name, axis),
+                        SIZES(carried->extents[axis].bound));
     }
     return next;
+}
+
+/* Yields an element that changes size along one axis, padded, and that size. Returns false for any other. */
+static bool yield_ragged(Round *round, Carried *carried, Value *element) {
+    Builder *b = round->call->b;
+    int axis = -1;
+    for (int i = 0; i < element->shape.rank; i++) {
+        if (!size_is_local(element->shape.dims[i], b->region, round->loop.attributes.symbol))
+            continue;
+        if (axis >= 0)
+            return false;
+        axis = i;
+    }
+    if (axis < 0)
+        return false;
+    carried->ragged_axis = axis + 1;
+    PUSH(round->outputs, pad_to(b, element, axis, size_max(size_upper_bound(element->shape.dims[axis]), size_of(0))));
+    PUSH(round->outputs, literal_size(element->shape.dims[axis]));
+    return true;
 }
 
 void carried_yield(Round *round, Carried *carried, Item next) {
@@ -281,6 +311,9 @@ void carried_yield(Round *round, Carried *carried, Item next) {
     carried->first_output = round->outputs.count;
     carried->output_count = appended_count(carried, next);
     carried->current.half = next.half;
+    if (carried->output_count == 1 && next.list.count == 1 && !next.value &&
+        yield_ragged(round, carried, LAST(next.list)))
+        return;
     for (int i = carried->initial.list.count; i < next.list.count; i++) {
         Value *element = next.list.items[i];
         Value *steady =
@@ -294,14 +327,19 @@ void carried_yield(Round *round, Carried *carried, Item next) {
 /* The initial elements, then those of each step in turn. */
 static Item collected_sequence(const Round *round, const Carried *carried, Values results, Size trips) {
     Builder *b = round->call->b;
-    Values parts = {0};
-    for (int i = 0; i < carried->output_count; i++) {
-        Value *output = results.items[round->loop.initial.count + carried->first_output + i];
-        PUSH(parts, build_unsqueeze(b, build_slice(b, output, 0, size_of(0), trips), 1));
+    Value **outputs = &results.items[round->loop.initial.count + carried->first_output];
+    Item item = sequence_item(outputs[0]->dtype, carried->current.half);
+    if (carried->ragged_axis) {
+        item.value = build_slice(b, outputs[0], 0, size_of(0), trips);
+        item.sizes = build_slice(b, outputs[1], 0, size_of(0), trips);
+        item.ragged_axis = carried->ragged_axis;
+        return item;
     }
+    Values parts = {0};
+    for (int i = 0; i < carried->output_count; i++)
+        PUSH(parts, build_unsqueeze(b, build_slice(b, outputs[i], 0, size_of(0), trips), 1));
     Value *steps = build_concat(b, parts, 1), *before = sequence_stack(round->call, carried->initial);
     Shape shape = shape_with(shape_remove(steps->shape, 0), 0, size_times(trips, parts.count));
-    Item item = sequence_item(steps->dtype, carried->current.half);
     item.value = build_reshape(b, steps, shape);
     if (before)
         item.value = build_concat(b, VALUES(before, item.value), 0);

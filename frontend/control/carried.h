@@ -39,6 +39,7 @@ typedef struct Carried {
     LIST(Progression) elements;
     Extent extents[MAX_RANK];
     int first_state, first_output, output_count;
+    int ragged_axis; /* of the stack that it collects, or 0 */
 } Carried;
 
 /* One try at the step. */

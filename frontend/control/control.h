@@ -19,12 +19,21 @@ Value *pad_to(Builder *b, Value *x, int axis, Size size);
 /* The outputs of a step must not change shape. Requires the shape that `first` gives, which maps the step's symbols to
  * their first values. */
 Value *steady_output(Call *call, const Loop *loop, const Map *first, Value *value, const char *what);
+bool same_item(Item a, Item b);
+
+/* stack.c */
 
 Item sequence_item(DType dtype, bool half);
 Size sequence_length(Item sequence);
 /* All elements along a new axis 0, which requires equal shapes. NULL for a sequence that never had any. */
 Value *sequence_stack(Call *call, Item sequence);
-bool same_item(Item a, Item b);
+Item stacked_sequence(Call *call, Item sequence); /* the same, as a sequence */
+
+/* These take only the elements that are stacked already. */
+Value *even_stack(Call *call, Item sequence); /* requires equal shapes */
+Value *stacked_element(Call *call, Item sequence, Size position);
+Value *join_stack(Call *call, Item sequence, int axis); /* concatenates along an axis of the elements */
+
 static inline void note_read(Item item) {
     if (item.read)
         *item.read = true;

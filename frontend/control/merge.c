@@ -94,8 +94,7 @@ static void align_sequences(Merge *merge, Item pair[2]) {
         return;
     for (int arm = 0; arm < 2; arm++) {
         b->region = merge->regions[arm];
-        pair[arm].value = sequence_stack(merge->call, pair[arm]);
-        pair[arm].list = (Values){0};
+        pair[arm] = stacked_sequence(merge->call, pair[arm]);
     }
     for (int arm = 0; arm < 2; arm++) {
         if (pair[arm].value)

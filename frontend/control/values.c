@@ -1,4 +1,4 @@
-/* Small steps on conditions, sizes and sequences that several kinds of control flow take. */
+/* Small steps on conditions, sizes and items that several kinds of control flow take. */
 #include "frontend/control/control.h"
 
 Value *scalar_of(Call *call, Item item, DType dtype, const char *what) {
@@ -53,27 +53,9 @@ Value *steady_output(Call *call, const Loop *loop, const Map *first, Value *valu
     return value;
 }
 
-Item sequence_item(DType dtype, bool half) {
-    return (Item){ITEM_SEQUENCE, .half = half || dtype == DTYPE_F16, .dtype = dtype == DTYPE_F16 ? DTYPE_F32 : dtype};
-}
-
-Size sequence_length(Item sequence) {
-    note_read(sequence);
-    return size_plus(sequence.value ? sequence.value->shape.dims[0] : size_of(0), sequence.list.count);
-}
-
-Value *sequence_stack(Call *call, Item sequence) {
-    note_read(sequence);
-    Values parts = {0};
-    if (sequence.value)
-        PUSH(parts, sequence.value);
-    FOR_EACH(element, sequence.list)
-        PUSH(parts, build_unsqueeze(call->b, element, 0));
-    return parts.count ? build_concat(call->b, parts, 0) : NULL;
-}
-
 bool same_item(Item a, Item b) {
-    if (a.kind != b.kind || a.value != b.value || a.read != b.read || a.list.count != b.list.count)
+    if (a.kind != b.kind || a.value != b.value || a.sizes != b.sizes || a.read != b.read ||
+        a.list.count != b.list.count)
         return false;
     FOR_EACH(element, a.list)
         if (element != b.list.items[element_index])

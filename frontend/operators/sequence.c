@@ -1,5 +1,5 @@
 /* Sequences, which exist only during the import. One of a known length is a list of values, of any shapes. Otherwise
- * its elements share a shape and are stacked in one tensor; later additions at the end still form a list.
+ * its elements are stacked in one tensor (control/stack.c); later additions at the end still form a list.
  * A position that is no constant turns a list into a stack. */
 #include "frontend/control/control.h"
 
@@ -115,8 +115,9 @@ static void import_at(Call *call) {
     Size length = sequence_length(sequence), position = position_input(call, 1, length, false);
     Size in_list = size_plus(size_subtract(position, length), sequence.list.count);
     bool listed = size_is_constant(in_list) && in_list->constant >= 0 && in_list->constant < sequence.list.count;
-    Value *element = listed ? sequence.list.items[in_list->constant]
-                            : build_pick(call->b, required_stack(call, sequence), 0, position);
+    if (!listed && (sequence.list.count || !sequence.value))
+        sequence = (Item){ITEM_SEQUENCE, sequence.half, .value = required_stack(call, sequence)};
+    Value *element = listed ? sequence.list.items[in_list->constant] : stacked_element(call, sequence, position);
     set_output_item(call, 0, tensor_item(call->b, element, sequence.half));
 }
 
@@ -139,7 +140,7 @@ static Values split_by_sizes(Call *call, Value *x, int axis, Sizes sizes) {
     return parts;
 }
 
-/* Parts of one size, of which the last may be smaller. A stack cannot hold that one. */
+/* Parts of one size, of which the last may be smaller. */
 static void split_evenly(Call *call, Value *x, int axis, Size part, Item *sequence) {
     Builder *b = call->b;
     Size total = x->shape.dims[axis];
@@ -153,10 +154,14 @@ static void split_evenly(Call *call, Value *x, int axis, Size part, Item *sequen
         }
         return;
     }
-    build_check(b, size_not(left), STATUS_SHAPE,
-                "a dynamic size of " SHOWN_0 " must be a multiple of the split, " SHOWN_1 ". Or fix it with --dim",
-                SIZES(total, part));
-    Shape shape = shape_insert(shape_with(x->shape, axis, part), axis, size_divide(total, part));
+    if (!size_is(left, 0)) {
+        Value *starts = build_binary(b, OP_MUL, build_iota(b, count), literal_size(part));
+        sequence->sizes =
+            build_binary(b, OP_MIN, build_binary(b, OP_SUB, literal_size(total), starts), literal_size(part));
+        sequence->ragged_axis = axis + 1;
+        x = pad_to(b, x, axis, size_multiply(count, part));
+    }
+    Shape shape = shape_insert(shape_with(x->shape, axis, part), axis, count);
     sequence->value = build_move_axis(b, build_reshape(b, x, shape), axis, 0);
 }
 
@@ -183,13 +188,9 @@ static void import_concat(Call *call) {
     int rank = sequence.value ? sequence.value->shape.rank - 1 : sequence.list.items[0]->shape.rank;
     int axis = checked_axis(call, required_integer(call, "axis"), rank + new_axis);
     Values parts = {0};
-    if (sequence.value) {
-        Value *moved = build_move_axis(b, sequence.value, 0, axis);
-        Shape shape = moved->shape;
-        if (!new_axis)
-            shape = shape_with(shape_remove(shape, axis), axis, shape_product(shape, axis, axis + 2));
-        PUSH(parts, build_reshape(b, moved, shape));
-    }
+    if (sequence.value)
+        PUSH(parts,
+             new_axis ? build_move_axis(b, even_stack(call, sequence), 0, axis) : join_stack(call, sequence, axis));
     FOR_EACH(element, sequence.list) {
         if (element->shape.rank != rank)
             build_fail(b, "expected elements of rank %d, got %s", rank, value_type_text(element));
@@ -263,7 +264,7 @@ const Operator SEQUENCE_OPERATORS[] = {
     {"SequenceErase", import_erase},
     {"SequenceAt", import_at, .note = "A position that is not constant needs elements of one shape"},
     {"SequenceLength", import_length},
-    {"SplitToSequence", import_split, .note = "A dynamic size must divide evenly"},
+    {"SplitToSequence", import_split},
     {"ConcatFromSequence", import_concat},
     {"SequenceMap", import_map},
     {0},

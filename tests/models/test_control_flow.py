@@ -241,6 +241,25 @@ def test_lists_that_loops_append_to():
     check(g, *rows(1, 6))
 
 
+def test_chunks_of_which_the_last_is_shorter():
+    def step(b, position, from_split, from_slice):
+        start = b.op("Unsqueeze", b.op("Mul", position, 4), [0])
+        chunks = b.op("SequenceAt", split, position), b.op("Slice", x, start, b.op("Add", start, 4), [1])
+        first, second = (b.op("Softmax", chunk) for chunk in chunks)
+        return TRUE, b.op("SequenceInsert", from_split, first), b.op("SequenceInsert", from_slice, second)
+
+    g = Builder()
+    x, empty = g.input("x", [2, "time"]), g.op("SequenceEmpty")
+    split = g.op("SplitToSequence", x, 4, axis=1)
+    for collected in loop(g, g.op("SequenceLength", split), TRUE, [empty, empty], step):
+        g.output(g.op("ConcatFromSequence", collected, axis=1), g.op("SequenceAt", collected, -1))
+    check(g, *({"x": normal(2, time)} for time in (1, 8, 11)))
+    g.output(g.op("ConcatFromSequence", collected, axis=0, new_axis=1))
+    check(g, {"x": normal(2, 8)})
+    with pytest.raises(CallError, match="one shape, got the sizes 4 and 3"):
+        build(g).run({"x": normal(2, 11)})
+
+
 def test_nested_loops():
     def outer(b, position, h, collected):
         def inner(c, other, h, collected):
@@ -307,7 +326,7 @@ def test_sequence_operators():
     x, position = g.input("x", ["n", 6]), g.input("position", [], np.int64)
     ragged, even = g.op("SplitToSequence", x, [1, 2, 3], axis=1), g.op("SplitToSequence", x, 2, axis=-1)
     body = g.subgraph()
-    body.output(body.op("Mul", body.input("element", None), body.input("factor", [])))
+    body.output(body.op("Mul", body.input("element", None), body.input("factor", [])), dtype=np.float32)
     for sequence in (
         g.op("SplitToSequence", x, 4, axis=1),
         g.op("SequenceInsert", g.op("SequenceErase", ragged, 1), x, -1),

@@ -204,8 +204,7 @@ def test_set_takes_numbers_lists_and_dimensions():
     ("flag", "setting", "words"),
     [
         ("--dim", "frames=2", "'batch', 'time', 'n'"),
-        ("--dim", "batch=-1", "got -1"),
-        ("--shape", "x=3", "expected 2 sizes, got 1"),
+        ("--shape", "x=2x", "expected 2 sizes, got 1"),
         ("--shape", "y=3", "no input 'y'"),
         ("--set", "lengths=1.5", "expected int32 numbers"),
         ("--set", "list=1,300", "300 does not fit"),

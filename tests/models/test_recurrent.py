@@ -141,7 +141,7 @@ def test_length_out_of_range_is_a_value_error():
 def test_mistakes_are_named():
     g = Builder()
     layer(g, "GRU", g.input("x", [3, 2, FEATURES + 1]), name="first")
-    assert "'first' (GRU): the features of X, to match W: expected 5, got 6" in refusal(g)
+    assert "'first' (GRU): the features of X, to match W: expected [3, 2, 5], got [3, 2, 6]" in refusal(g)
     g = Builder()
     layer(g, "RNN", g.input("x", [3, 2, FEATURES]), activations=["Swish"])
     assert "'Swish'" in refusal(g)
