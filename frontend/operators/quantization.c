@@ -157,11 +157,70 @@ static void import_quantized_concat(Call *call) {
     set_quantized_output(call, build_concat(call->b, parts, axis), 0, DTYPE_U8);
 }
 
+/* From [directions, inputs, gates], with a scale for each direction or for each of its gates, to LSTM's layout. */
+static Value *lstm_weights(Call *call, int index, int scale_index) {
+    Builder *b = call->b;
+    typed_input(call, index, TYPES_INTEGER);
+    Value *integers = build_move_axis(b, ranked_input(call, index, 3), 1, 2);
+    Value *scale = placed_at(b, real_operand(call, scale_index, ANY_RANK), 0, 3);
+    Value *zero = placed_at(b, input_like(call, scale_index + 1, integers), 0, 3);
+    zero = fitted_to(b, zero, integers->shape, "the zero points");
+    return dequantized(b, (Quantized){integers, zero, fitted_to(b, scale, integers->shape, "the scales")});
+}
+
+static void import_quantized_lstm(Call *call) {
+    Value *w = lstm_weights(call, 1, 8);
+    expand_lstm(call, w, lstm_weights(call, 2, 10));
+}
+
+/* The first `count` codes of each row of bytes, whose lowest bits come first. */
+static Value *unpacked_codes(Call *call, int index, Size rows, Size count, int bits, const char *what) {
+    Builder *b = call->b;
+    Value *bytes = input(call, index);
+    if (bytes->dtype != DTYPE_U8)
+        build_fail(b, "%s: expected uint8, got %s", what, dtype_long_name(bytes->dtype));
+    Shape shape = SHAPE(rows, size_divide_up(size_times(count, bits), size_of(8)), size_of(1));
+    build_require_equal(b, shape_count(bytes->shape), shape_count(shape), format("the bytes of %s", what));
+    Value *shifts = times(b, counting_along(b, DTYPE_U8, size_of(8 / bits), 2, 3), bits);
+    Value *codes = build_binary(b, OP_SHIFT_RIGHT, build_reshape(b, bytes, shape), shifts);
+    codes = joined_axes(b, build_with_number(b, OP_AND, codes, (1 << bits) - 1), 1, 3);
+    return build_slice(b, codes, 1, size_of(0), count);
+}
+
+static Value *by_block(Call *call, int index, Shape shape, const char *what) {
+    Value *numbers = real_operand(call, index, ANY_RANK);
+    build_require_equal(call->b, shape_count(numbers->shape), shape_count(shape), format("the number of %s", what));
+    return build_reshape(call->b, numbers, shape);
+}
+
+/* Weights [outputs, inputs] of a few bits, with a scale and a zero for each block of a row. */
+static void import_matmul_of_codes(Call *call) {
+    Builder *b = call->b;
+    Size depth = size_of(bounded_attribute(call, "K", 0, 1)), rows = size_of(bounded_attribute(call, "N", 0, 1));
+    Size block = size_of(bounded_attribute(call, "block_size", 0, 1)), blocks = size_divide_up(depth, block);
+    int bits = (int)bounded_attribute(call, "bits", 4, 1);
+    if (8 % bits || optional_input(call, 4))
+        build_fail(b, "expected codes of 1, 2, 4 or 8 bits and no g_idx");
+    Shape shape = SHAPE(rows, blocks, size_of(1));
+    Value *codes = unpacked_codes(call, 1, rows, size_multiply(blocks, block), bits, "the weights");
+    Quantized weights = {build_reshape(b, codes, shape_with(shape, 2, block)), number_like(codes, 1 << (bits - 1)),
+                         by_block(call, 2, shape, "scales")};
+    if (optional_input(call, 3))
+        weights.zero = dtype_is_float(input(call, 3)->dtype)
+                           ? by_block(call, 3, shape, "zero points")
+                           : build_reshape(b, unpacked_codes(call, 3, rows, blocks, bits, "the zero points"), shape);
+    Value *matrix = build_slice(b, joined_axes(b, dequantized(b, weights), 1, 3), 1, size_of(0), depth);
+    Value *y = expand_matmul(b, input_like(call, 0, matrix), build_move_axis(b, matrix, 0, 1));
+    set_output(call, 0, add_optional(b, y, optional_shaped_operand(call, 5, y->dtype, SHAPE(rows), "the bias")));
+}
+
 const Operator QUANTIZATION_OPERATORS[] = {
     {"DequantizeLinear", import_dequantize, 0, "types narrower than 8 bits, and 8-bit floats"},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
     {"QuantizeLinear", import_quantize, 0, "types narrower than 8 bits, and 8-bit floats"},
     {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.DynamicQuantizeLSTM", import_quantized_lstm},
+    {"com.microsoft.MatMulNBits", import_matmul_of_codes, 0, "g_idx"},
     {"com.microsoft.QLinearAdd", import_quantized_binary, OP_ADD},
     {"com.microsoft.QLinearConcat", import_quantized_concat},
     {"com.microsoft.QLinearGlobalAveragePool", import_quantized_unary, GLOBAL_AVERAGE},

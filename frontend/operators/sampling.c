@@ -3,6 +3,8 @@
 #include "frontend/operators/interpolation.h"
 #include "frontend/operators/windows.h"
 
+#include <math.h>
+
 /* The rows of the table for cells along one more axis. */
 static Value *nested_cells(Builder *b, Value *outer, Value *inner, Size size) {
     Value *inside = is_within(b, inner, size);
@@ -166,6 +168,41 @@ static void import_roi_align(Call *call) {
     set_output(call, 0, build_move_axis(b, y, 3, 1));
 }
 
+/* Which cells [region, bin, cell] of an axis each bin of a MaxRoiPool covers. Bins may overlap. */
+static Value *pooled_cells(Call *call, Value *regions, int axis, Size size) {
+    Builder *b = call->b;
+    Value *ends[2];
+    for (int i = 0; i < 2; i++) {
+        Value *end =
+            times(b, build_pick(b, regions, 1, size_of(2 * i + 2 - axis)), real_attribute(call, "spatial_scale", 1));
+        Value *half =
+            build_select(b, build_with_number(b, OP_LESS, end, 0), number_like(end, -0.5), number_like(end, 0.5));
+        ends[i] = placed_at(b, build_cast(b, build_cast(b, add(b, end, half), DTYPE_I32), end->dtype), 0, 3);
+    }
+    Size count = window_attribute(call, "pooled_shape", axis, 2, 1);
+    Value *length = build_with_number(b, OP_MAX, plus(b, subtract(b, ends[1], ends[0]), 1), 1);
+    Value *width = divide(b, length, size_like(length, count)), *bins = counting_along(b, width->dtype, count, 1, 3);
+    Value *cells = subtract(b, counting_along(b, width->dtype, size, 2, 3), ends[0]);
+    Value *started = at_most(b, build_unary(b, OP_FLOOR, multiply(b, bins, width)), cells);
+    return both(b, started, less(b, cells, multiply(b, plus(b, bins, 1), width)));
+}
+
+/* The rows of a bin are pooled first, then its columns. An empty bin gives 0. */
+static void import_max_roi_pool(Call *call) {
+    Builder *b = call->b;
+    Value *x = real_operand(call, 0, 4), *lowest = number_like(x, -INFINITY);
+    Value *regions = build_conform_axis(b, real_operand(call, 1, 2), 1, size_of(5), "the numbers of a region");
+    Value *images = build_cast(b, build_pick(b, regions, 1, size_of(0)), DTYPE_I64);
+    x = build_gather(b, x, expect_within(b, images, x->shape.dims[0], "a batch index"), 0);
+    for (int axis = 2; axis < 4; axis++) {
+        Value *covered = build_unsqueeze(b, pooled_cells(call, regions, axis - 2, x->shape.dims[axis]), 1);
+        covered = build_unsqueeze(b, covered, axis == 2 ? 4 : 1);
+        x = build_select(b, covered, build_unsqueeze(b, x, axis), lowest);
+        x = build_squeeze(b, build_reduce(b, x, AXIS(axis + 1), FOLD_MAX), axis + 1);
+    }
+    set_output(call, 0, build_select(b, build_binary(b, OP_EQUAL, x, lowest), number_like(x, 0), x));
+}
+
 /* For each element of the shape in turn, its position along one axis. */
 static Value *flat_positions(Builder *b, Shape shape, int axis) {
     Value *positions = counting_along(b, DTYPE_I64, shape.dims[axis], axis, shape.rank);
@@ -274,6 +311,7 @@ const Operator SAMPLING_OPERATORS[] = {
     {"Col2Im", import_columns_to_image},
     {"DeformConv", import_deformable_convolution},
     {"GridSample", import_grid_sample},
+    {"MaxRoiPool", import_max_roi_pool},
     {"RoiAlign", import_roi_align},
     {0},
 };

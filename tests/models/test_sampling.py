@@ -80,6 +80,14 @@ def test_regions():
     check(g, *({"x": normal(2, 3, 9, 11), "regions": boxes[:n], "images": np.arange(n) % 2} for n in (4, 0)))
 
 
+def test_region_pooling():
+    g = Builder()
+    x, regions = g.input("x", [2, 3, 9, "width"]), g.input("regions", ["count", 5])
+    g.output(g.op("MaxRoiPool", x, regions, pooled_shape=[2, 3], spatial_scale=0.5))
+    boxes = np.float32([[0, 0, 0, 20, 16], [1, 5, 1, 8, 15], [0, -9, -3, 50, 30], [1, 3, 3, 3, 3]])
+    check(g, {"x": normal(2, 3, 9, 11), "regions": boxes})
+
+
 def test_non_max_suppression():
     g = Builder()
     boxes, scores = g.input("boxes", ["batch", "count", 4]), g.input("scores", ["batch", 3, "count"])
