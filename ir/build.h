@@ -59,7 +59,10 @@ Shape build_common_shape(Builder *b, Shape x, Shape y); /* what the two broadcas
 Value *build_broadcast(Builder *b, Value *x, Shape shape); /* adds leading axes as needed */
 Value *build_fill(Builder *b, DType dtype, Shape shape, double number);
 Value *build_reshape(Builder *b, Value *x, Shape shape); /* the caller has made sure of the count */
-Value *build_squeeze(Builder *b, Value *x, int axis);    /* requires the size 1 */
+/* For a shape that broadcasts to `from`, finds one with the same elements that broadcasts to `to` as a reshape from one
+ * to the other requires. Returns false if that reshape splits or merges an axis along which `narrow` varies. */
+bool follow_reshape(Shape narrow, Shape from, Shape to, Shape *result);
+Value *build_squeeze(Builder *b, Value *x, int axis); /* requires the size 1 */
 Value *build_unsqueeze(Builder *b, Value *x, int axis);
 Value *build_transpose(Builder *b, Value *x, const int *order);
 Value *build_move_axis(Builder *b, Value *x, int from, int to);

@@ -14,7 +14,8 @@ static bool lower_window(Rewriter *r, Node *node, Values operands) {
     Size needed = size_add(size_multiply(size_plus(length, -1), a.stride), reach);
     Size total = size_max(size_subtract(needed, size), size_of(0));
     Size before = (a.padding == PADDING_SAME_UPPER ? size_divide : size_divide_up)(total, size_of(2));
-    Value *padded = build_pad(b, operands.items[0], a.axis, before, size_subtract(total, before), operands.items[1]);
+    Attributes amounts = {.axis = a.axis, .before = before, .after = size_subtract(total, before)};
+    Value *padded = build_node(b, &(Node){OP_PAD, amounts, operands}).items[0];
     return rewrite_replace_reshaped(r, node->results.items[0],
                                     build_window(b, padded, a.axis, a.taps, a.stride, a.dilation));
 }

@@ -2,7 +2,7 @@
 #include "passes/passes.h"
 
 PassFunction roll_loops, guard, split_gates, hoist;
-PassFunction simplify, lower_same_padding;
+PassFunction simplify, lower_same_padding, choose_layouts, fold_affine;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
@@ -11,6 +11,8 @@ const Pass PIPELINE[] = {
     {"simplify", simplify},
     {"guard", guard},
     {"lower-same-padding", lower_same_padding},
+    {"choose-layouts", choose_layouts},
+    {"fold-affine", fold_affine},
     {"split-gates", split_gates},
     {"hoist", hoist},
     {"simplify", simplify},

@@ -22,7 +22,7 @@ static Size common_size(Builder *b, Size x, Size y) {
         return y;
     if (size_is(x_unit, 0) || build_knows(b, size_equal(x, y)))
         return x;
-    return size_is(y_unit, 0) ? y : size_select(x_unit, y, x);
+    return size_select(y_unit, x, y) == y ? y : size_select(x_unit, y, x);
 }
 
 Shape build_common_shape(Builder *b, Shape x, Shape y) {

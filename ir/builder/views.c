@@ -100,20 +100,20 @@ bool is_plain_broadcast(const Node *node) {
     return true;
 }
 
-/* The shape that a broadcast's source takes for a reshape that only adds and drops unit axes to follow it. */
-static bool reshape_source(Shape source, Shape from, Shape to, Shape *result) {
-    int next = 0;
+bool follow_reshape(Shape narrow, Shape from, Shape to, Shape *result) {
     *result = to;
-    for (int i = 0; i <= to.rank; i++) {
-        while (next < from.rank && size_is(from.dims[next], 1))
-            next++;
-        if (i == to.rank || size_is(to.dims[i], 1))
+    for (int j = 0; j < to.rank; j++)
+        result->dims[j] = size_of(1);
+    for (int i = 0, j = 0; i < narrow.rank; i++) {
+        if (size_is(narrow.dims[i], 1))
             continue;
-        if (next == from.rank || from.dims[next] != to.dims[i])
+        while (j < to.rank && (to.dims[j] != from.dims[i] || shape_product(to, 0, j) != shape_product(from, 0, i)))
+            j++;
+        if (j == to.rank)
             return false;
-        result->dims[i] = source.dims[next++];
+        result->dims[j++] = narrow.dims[i];
     }
-    return next == from.rank;
+    return true;
 }
 
 static Value *view_of_broadcast(Builder *b, const Node *node, Value *source) {
@@ -121,7 +121,7 @@ static Value *view_of_broadcast(Builder *b, const Node *node, Value *source) {
     Shape shape = result_of(node)->shape, narrow;
     if (size_is(shape_count(source->shape), 1) && !a->padding)
         source = build_reshape(b, source, SCALAR_SHAPE);
-    else if (node->op == OP_RESHAPE && reshape_source(source->shape, node->operands.items[0]->shape, shape, &narrow))
+    else if (node->op == OP_RESHAPE && follow_reshape(source->shape, node->operands.items[0]->shape, shape, &narrow))
         source = build_reshape(b, source, narrow);
     else if (node->op == OP_TRANSPOSE || (node->op == OP_SLICE && !size_is(source->shape.dims[a->axis], 1)))
         source = build_one(b, node->op, *a, VALUES(source));
