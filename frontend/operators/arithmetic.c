@@ -68,19 +68,25 @@ static bool is_never_negative(const Value *x) {
            (!dtype_is_signed(x->dtype) || (integer_bounds(x, &lowest, &highest) && lowest->lowest >= 0));
 }
 
+/* Moves a remainder to the side of zero that its divisor is on. */
+static Value *with_sign_of(Builder *b, Value *rest, Value *divisor) {
+    Value *zero = literal_integer(rest->dtype, 0), *opposite = build_binary(b, OP_LESS, rest, zero);
+    Value *negative = build_binary(b, OP_LESS, divisor, zero);
+    if (!is_never_negative(divisor))
+        opposite = build_select(b, negative, build_binary(b, OP_LESS, zero, rest), opposite);
+    rest = build_select(b, opposite, build_binary(b, OP_ADD, rest, divisor), rest);
+    if (!dtype_is_float(rest->dtype))
+        return rest;
+    Value *magnitude = build_unary(b, OP_ABS, rest);
+    return build_select(b, negative, build_unary(b, OP_NEG, magnitude), magnitude);
+}
+
 static void import_mod(Call *call) {
     Builder *b = call->b;
     Value *x = typed_input(call, 0, TYPES_NUMBER), *y = checked_divisor(b, input_like(call, 1, x));
     Value *rest = build_binary(b, OP_REM, x, y);
-    if (!integer_attribute(call, "fmod", 0) && !(is_never_negative(x) && is_never_negative(y))) {
-        /* The result takes the divisor's sign. */
-        Value *opposite = build_with_number(b, OP_LESS, rest, 0);
-        if (!is_never_negative(y))
-            opposite = build_select(b, build_with_number(b, OP_LESS, y, 0),
-                                    build_binary(b, OP_LESS, literal_integer(x->dtype, 0), rest), opposite);
-        rest = build_select(b, opposite, build_binary(b, OP_ADD, rest, y), rest);
-    }
-    set_output(call, 0, rest);
+    bool as_it_is = integer_attribute(call, "fmod", 0) || (is_never_negative(x) && is_never_negative(y));
+    set_output(call, 0, as_it_is ? rest : with_sign_of(b, rest, y));
 }
 
 static Value *power_by_squaring(Builder *b, Value *x, int exponent) {
@@ -118,14 +124,21 @@ static void import_pow(Call *call) {
         set_output(call, 0, general_power(call->b, x, y));
 }
 
+/* The primitive shifts zeros in, so a negative number is inverted before and after. */
+static Value *shifted_right(Builder *b, Value *x, Value *count) {
+    if (!dtype_is_signed(x->dtype))
+        return build_binary(b, OP_SHIFT_RIGHT, x, count);
+    Value *sign = build_unary(b, OP_NEG, build_cast(b, build_with_number(b, OP_LESS, x, 0), x->dtype));
+    return build_binary(b, OP_XOR, build_binary(b, OP_SHIFT_RIGHT, build_binary(b, OP_XOR, x, sign), count), sign);
+}
+
 static void import_bit_shift(Call *call) {
     Value *x = typed_input(call, 0, TYPES_INTEGER);
-    if (dtype_is_signed(x->dtype))
-        build_fail(call->b, "input 0: expected an unsigned type, got %s", dtype_long_name(x->dtype));
     if (!has_attribute(call, "direction"))
         build_fail(call->b, "the attribute 'direction' is missing");
     bool right = choice_attribute(call, "direction", (const char *const[]){"LEFT", "RIGHT", NULL});
-    set_output(call, 0, build_binary(call->b, right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, x, input_like(call, 1, x)));
+    Value *count = input_like(call, 1, x);
+    set_output(call, 0, right ? shifted_right(call->b, x, count) : build_binary(call->b, OP_SHIFT_LEFT, x, count));
 }
 
 static Value *folded_inputs(Call *call, Op op) {

@@ -5,6 +5,7 @@
  * and a reshape interleaves them. */
 #include "frontend/operators/expansions.h"
 #include "frontend/operators/operands.h"
+#include "frontend/operators/quantized.h"
 #include "frontend/operators/windows.h"
 
 static Value *split_axis(Builder *b, Value *x, int axis, Size outer, Size inner) {
@@ -92,6 +93,8 @@ Value *expand_convolution(Call *call, Value *x, Value *weights, Value *bias) {
 }
 
 static void import_conv(Call *call) {
+    if (import_as_integer_product(call))
+        return;
     Value *x = typed_input(call, 0, TYPES_FLOAT), *weights = input_like(call, 1, x);
     set_output(call, 0, expand_convolution(call, x, weights, optional_input(call, 2) ? input_like(call, 2, x) : NULL));
 }

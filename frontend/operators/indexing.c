@@ -112,23 +112,43 @@ static Value *scattered(Builder *b, Value *x, int merged, Value *rows, Value *up
     return build_reshape(b, build_cast(b, result, x->dtype), x->shape);
 }
 
-static Fold scatter_fold(Call *call) {
+/* Each element's mean with its updates. Integers round down. */
+static Value *scattered_mean(Builder *b, Value *x, int merged, Value *rows, Value *updates) {
+    DType wide = dtype_is_float(x->dtype) ? DTYPE_F64 : x->dtype == DTYPE_U64 ? DTYPE_U64 : DTYPE_I64;
+    Value *sums = scattered(b, build_cast(b, x, wide), merged, rows, build_cast(b, updates, wide), FOLD_SUM);
+    Value *counts =
+        scattered(b, build_fill(b, wide, x->shape, 1), merged, rows, build_fill(b, wide, updates->shape, 1), FOLD_SUM);
+    Value *means = build_binary(b, OP_DIV, sums, counts);
+    if (wide == DTYPE_I64) {
+        Value *rounded_up = build_with_number(b, OP_LESS, build_binary(b, OP_REM, sums, counts), 0);
+        means = build_binary(b, OP_SUB, means, build_cast(b, rounded_up, wide));
+    }
+    return build_cast(b, means, x->dtype);
+}
+
+/* Scatters input 2 into input 0, as the attribute 'reduction' says. */
+static Value *scattered_updates(Call *call, int merged, Value *rows) {
+    static const char *const NAMES[] = {"none", "add", "mul", "min", "max", "mean", NULL};
     static const Fold FOLDS[] = {FOLD_NONE, FOLD_SUM, FOLD_PRODUCT, FOLD_MIN, FOLD_MAX};
-    return FOLDS[choice_attribute(call, "reduction", (const char *const[]){"none", "add", "mul", "min", "max", NULL})];
+    int choice = choice_attribute(call, "reduction", NAMES);
+    Value *x = input(call, 0), *updates = input_like(call, 2, x);
+    if (choice < COUNT_OF(FOLDS))
+        return scattered(call->b, x, merged, rows, updates, FOLDS[choice]);
+    return scattered_mean(call->b, typed_input(call, 0, TYPES_NUMBER), merged, rows, updates);
 }
 
 static void import_scatter_elements(Call *call) {
     Value *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     Value *rows = element_rows(call->b, x->shape, element_indices(call, x->shape, axis), axis);
-    set_output(call, 0, scattered(call->b, x, x->shape.rank, rows, input_like(call, 2, x), scatter_fold(call)));
+    set_output(call, 0, scattered_updates(call, x->shape.rank, rows));
 }
 
 static void import_scatter_nd(Call *call) {
     Value *x = input(call, 0);
     int length = tuple_length(call, x->shape.rank);
     Value *rows = tuple_rows(call, x->shape, 0, length);
-    set_output(call, 0, scattered(call->b, x, length, rows, input_like(call, 2, x), scatter_fold(call)));
+    set_output(call, 0, scattered_updates(call, length, rows));
 }
 
 /* An input of one i64 for each row of the batch, from 0 to `most`, shaped to lie along that axis of a shape. */

@@ -160,12 +160,22 @@ bool integer_bounds(const Value *x, Size *lowest, Size *highest) {
     return true;
 }
 
+/* Whether x is cut from a tensor, such as a table of positions, all of whose elements are from 0 to below the size. */
+static bool is_cut_from_valid(const Value *x, Size size) {
+    const Node *slice = value_made_by(behind_views(x), OP_SLICE);
+    Size lowest, highest;
+    return slice && integer_bounds(slice->operands.items[0], &lowest, &highest) && lowest->lowest >= 0 &&
+           size_is(size_less(highest, size), 1);
+}
+
 Value *checked_indices(Call *call, Value *indices, Size size) {
     static const char MESSAGE[] = "index " SHOWN_0 " is out of range for an axis of size " SHOWN_1;
     Builder *b = call->b;
     if (!dtype_is_integer(indices->dtype))
         build_fail(b, "indices: expected an integer type, got %s", dtype_long_name(indices->dtype));
     indices = build_cast(b, indices, DTYPE_I64);
+    if (is_cut_from_valid(indices, size))
+        return indices;
     Size empty = size_equal(shape_count(indices->shape), size_of(0)), lowest, highest;
     Value *limit = literal_size(size);
     if (integer_bounds(indices, &lowest, &highest)) {

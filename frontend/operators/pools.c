@@ -135,32 +135,51 @@ static void import_global_lp_pool(Call *call) {
     set_output(call, 0, expand_power(call->b, sums, 1 / order));
 }
 
-/* The indices count cells of the shape that the attributes imply; a larger output_shape pads it at the end. */
+static Shape unpooled_shape(Shape shape, const Windows *windows) {
+    for (int i = 0; i < windows->rank; i++) {
+        WindowAxis axis = windows->axes[i];
+        Size full = size_add(size_multiply(size_plus(shape.dims[2 + i], -1), axis.stride), axis.taps);
+        shape.dims[2 + i] = size_max(size_subtract(full, size_add(axis.before, axis.after)), size_of(0));
+    }
+    return shape;
+}
+
+/* Releases of ONNX disagree on whether indices count the cells of output_shape or of the shape that the attributes
+ * imply. The first is what MaxPool gives. Indices of the other kind show by lying outside their own windows. */
+static Value *within_windows(Builder *b, Value *indices, const Windows *windows, Shape shape, Size unambiguous) {
+    Value *inside = literal_integer(DTYPE_BOOL, 1), *rest = indices;
+    for (int i = windows->rank - 1; i >= 0; i--) {
+        WindowAxis axis = windows->axes[i];
+        Value *size = literal_size(shape.dims[2 + i]);
+        Value *start = build_binary(b, OP_MUL, positions_along(b, indices->shape, 2 + i), literal_size(axis.stride));
+        Value *tap = build_binary(b, OP_SUB, build_binary(b, OP_REM, rest, size), start);
+        inside = build_binary(b, OP_AND, inside, build_with_number(b, OP_LESS, tap, (double)axis.taps->constant));
+        inside = build_binary(b, OP_AND, inside,
+                              build_binary(b, OP_LESS_EQUAL, literal_size(size_times(axis.before, -1)), tap));
+        rest = build_binary(b, OP_DIV, rest, size);
+    }
+    inside = build_binary(b, OP_OR, inside, literal_sizes(DTYPE_BOOL, SCALAR_SHAPE, &unambiguous));
+    return build_expect(b, indices, inside, STATUS_VALUE,
+                        "index " SHOWN_0 " lies outside its window; indices must count the cells of output_shape",
+                        indices, NULL);
+}
+
 static void import_max_unpool(Call *call) {
     Builder *b = call->b;
     Value *x = typed_input(call, 0, TYPES_NUMBER);
     Windows windows = windows_from_attributes(call, x->shape, NULL);
-    Shape shape = x->shape;
-    for (int i = 0; i < windows.rank; i++) {
-        WindowAxis axis = windows.axes[i];
-        Size full = size_add(size_multiply(size_plus(shape.dims[2 + i], -1), axis.stride), axis.taps);
-        shape.dims[2 + i] = size_max(size_subtract(full, size_add(axis.before, axis.after)), size_of(0));
-    }
-    Value *indices = build_conform(b, ranked_input(call, 1, shape.rank), x->shape, "the shape of the indices");
-    indices = checked_indices(call, flattened(b, indices), shape_count(shape));
-    Value *y = build_fill(b, x->dtype, SHAPE(shape_count(shape)), 0);
-    y = build_reshape(b, build_scatter(b, y, indices, flattened(b, x), FOLD_NONE), shape);
-    if (optional_input(call, 2)) {
-        Shape wanted = checked_shape(call, input_sizes(call, 2), "a size of output_shape");
-        if (wanted.rank != shape.rank)
-            build_fail(b, "output_shape: expected %d numbers, got %d", shape.rank, wanted.rank);
-        for (int axis = 0; axis < shape.rank; axis++) {
-            Size more = checked_size(call, size_subtract(wanted.dims[axis], shape.dims[axis]),
-                                     "what output_shape adds to the unpooled size");
-            y = build_pad(b, y, axis, size_of(0), more, literal_integer(x->dtype, 0));
-        }
-    }
-    set_output(call, 0, y);
+    Shape implied = unpooled_shape(x->shape, &windows), shape = implied;
+    if (optional_input(call, 2))
+        shape = checked_shape(call, input_sizes(call, 2), "a size of output_shape");
+    if (shape.rank != implied.rank)
+        build_fail(b, "output_shape: expected %d numbers, got %d", implied.rank, shape.rank);
+    Value *indices = build_conform(b, input(call, 1), x->shape, "the shape of the indices");
+    indices = checked_indices(call, indices, shape_count(shape));
+    if (!shape_equal(shape, implied))
+        indices = within_windows(b, indices, &windows, shape, size_equal(shape_count(shape), shape_count(implied)));
+    Value *zeros = build_fill(b, x->dtype, SHAPE(shape_count(shape)), 0);
+    Value *y = build_scatter(b, zeros, flattened(b, indices), flattened(b, x), FOLD_NONE);
+    set_output(call, 0, build_reshape(b, y, shape));
 }
 
 const Operator POOL_OPERATORS[] = {

@@ -1,6 +1,7 @@
 /* Matrix products. The right operand keeps as few batch axes as it can, since a plain matrix can be packed. */
 #include "frontend/operators/expansions.h"
 #include "frontend/operators/operands.h"
+#include "frontend/operators/quantized.h"
 
 #include <math.h>
 
@@ -33,13 +34,15 @@ Value *expand_matmul(Builder *b, Value *x, Value *y) {
 }
 
 static void import_matmul(Call *call) {
+    if (import_as_integer_product(call))
+        return;
     Value *x = typed_input(call, 0, TYPES_NUMBER);
     set_output(call, 0, expand_matmul(call->b, x, input_like(call, 1, x)));
 }
 
-static Value *matrix_input(Call *call, int index, const char *transposed) {
-    Value *x = ranked_input(call, index, 2);
-    return integer_attribute(call, transposed, 0) ? build_move_axis(call->b, x, 0, 1) : x;
+static Value *transposed_if(Call *call, Value *x, const char *attribute) {
+    int last = x->shape.rank - 1;
+    return last > 0 && integer_attribute(call, attribute, 0) ? build_move_axis(call->b, x, last - 1, last) : x;
 }
 
 static Value *scaled(Builder *b, Value *x, double factor, DType dtype) {
@@ -54,18 +57,23 @@ Value *expand_gemm(Call *call) {
     double alpha = real_attribute(call, "alpha", 1), beta = real_attribute(call, "beta", 1);
     bool fractions = dtype_is_integer(first->dtype) && (alpha != floor(alpha) || beta != floor(beta));
     DType dtype = fractions ? DTYPE_F64 : first->dtype;
-    Value *x = matrix_input(call, 0, "transA"), *y = matrix_input(call, 1, "transB");
-    Value *result = scaled(b, build_matmul(b, x, y, 1), alpha, dtype);
+    require_rank_at_least(call, 0, 1);
+    Value *x = transposed_if(call, first, "transA"), *y = transposed_if(call, ranked_input(call, 1, 2), "transB");
+    Value *result = scaled(b, expand_matmul(b, x, y), alpha, dtype);
     if (optional_input(call, 2) && beta != 0) {
         Value *addend = scaled(b, input_like(call, 2, first), beta, dtype);
-        if (addend->shape.rank > 2)
-            build_fail(b, "input 2: expected a rank of at most 2, got the shape %s", shape_text(addend->shape));
+        if (addend->shape.rank > result->shape.rank)
+            build_fail(b, "input 2: expected a rank of at most %d, got the shape %s", result->shape.rank,
+                       shape_text(addend->shape));
         result = build_conform(b, build_binary(b, OP_ADD, result, addend), result->shape, "the shape of input 2");
     }
     return build_cast(b, result, first->dtype);
 }
 
-static void import_gemm(Call *call) { set_output(call, 0, expand_gemm(call)); }
+static void import_gemm(Call *call) {
+    if (!import_as_integer_product(call))
+        set_output(call, 0, expand_gemm(call));
+}
 
 const Operator PRODUCT_OPERATORS[] = {
     {"Gemm", import_gemm},

@@ -113,10 +113,14 @@ Value *expand_softmax(Builder *b, Value *x, Axes axes) {
     return build_binary(b, OP_MUL, weights, scale);
 }
 
+/* A peak's term is exactly 1. Leaving one out of the sum keeps the small logarithm of a confident class accurate. */
 Value *expand_log_softmax(Builder *b, Value *x, Axes axes) {
-    Value *shifted = below_peak(b, x, axes);
-    Value *sum = build_reduce(b, build_unary(b, OP_EXP, shifted), axes, FOLD_SUM);
-    return build_binary(b, OP_SUB, shifted, build_unary(b, OP_LOG, sum));
+    Value *shifted = below_peak(b, x, axes), *is_peak = build_with_number(b, OP_EQUAL, shifted, 0);
+    Value *lower = build_select(b, is_peak, literal_real(x->dtype, 0), build_unary(b, OP_EXP, shifted));
+    Value *peaks = build_reduce(b, build_cast(b, is_peak, x->dtype), axes, FOLD_SUM);
+    Value *rest =
+        build_binary(b, OP_ADD, build_reduce(b, lower, axes, FOLD_SUM), build_with_number(b, OP_SUB, peaks, 1));
+    return build_binary(b, OP_SUB, shifted, build_unary(b, OP_LOG1P, rest));
 }
 
 /* Before opset 13, these operators work on all the axes from theirs on. */

@@ -183,6 +183,8 @@ static Value *padded_from_itself(Builder *b, Value *x, int axis, Size before, Si
 static Value *padded(Call *call, Value *x, int axis, Size before, Size after, PadMode mode, Value *fill) {
     Builder *b = call->b;
     Size zero = size_of(0);
+    if (mode == PAD_CONSTANT)
+        return build_pad(b, x, axis, before, after, fill);
     if (before->lowest < 0 || after->lowest < 0) {
         Size start = size_max(size_times(before, -1), zero);
         Size left = size_add(size_subtract(x->shape.dims[axis], start), size_min(after, zero));
@@ -191,8 +193,6 @@ static Value *padded(Call *call, Value *x, int axis, Size before, Size after, Pa
         before = size_max(before, zero);
         after = size_max(after, zero);
     }
-    if (mode == PAD_CONSTANT)
-        return build_pad(b, x, axis, before, after, fill);
     return padded_from_itself(b, x, axis, before, after, mode);
 }
 

@@ -22,13 +22,8 @@ REFUSED_MODELS = {
     r"dequantizepacked_.*": "DequantizePacked",
     r"pack_.*": "Pack",
     r"unpack_.*": "Unpack",
-    r"bitshift_(left|right)_int.*": "expected an unsigned type",
-    r"gemm_(high_rank|linear_(empty|rank[34]|vector)).*": "expected rank 2",
-    r"scatter.*_mean.*": "got 'mean'",
 }
 REFUSED_CALLS = {
-    r"constant_pad_negative_pads": "negative pads",
-    r"maxunpool_export_with_output_shape": "out of range",
     r"resize_downsample_scales_(cubic|linear)_align_corners": "whole length",
 }
 # This one's stored output counts cells past the declared padding, unlike ONNX Runtime and earlier releases of onnx.

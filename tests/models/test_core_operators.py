@@ -210,6 +210,13 @@ def test_pools(rank):
     g.agree(spatial_feeds(rank, 2))
 
 
+def test_unpooling_to_the_pooled_input_shape():
+    g = Nodes(x=("f32", 2, 3, "h", "w"))
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    g.MaxUnpool(*g.MaxPool("x", outputs=2, **window), g.op("Shape", "x"), **window)
+    g.agree({"x": normal(2, 3, h, w)} for h, w in ((4, 6), (5, 7)))
+
+
 def test_indexing():
     g = Nodes(x=("f32", "n", 4, 3), i=("i64", "n", 2, 3), lengths=("i64", "n"))
     for indices in (-1, [2], [3, 1], [-2, -1, 0], [[0, 0], [3, 1]], "i"):
@@ -269,13 +276,14 @@ def test_malformed_nodes_are_refused(node, message):
     [
         (lambda g: g.Gather(normal(4), "i"), "index -5 is out of range for an axis of size 4"),
         (lambda g: g.ScatterElements(normal(4), "i", normal(3)), "index -5 is out of range"),
+        (lambda g: g.Gather(normal(4), g.op("Slice", [0, 4, 1], [1], g.op("Shape", "i"))), "index 4 is out of range"),
         (lambda g: g.Div([1], "i"), "division by zero"),
         (lambda g: g.Mod([1], "i"), "division by zero"),
         (lambda g: g.ReverseSequence(normal(2, 3), "i"), "expected 0 to 2, got -5"),
     ],
 )
 def test_bad_values_fail_the_call(node, message):
-    g = Nodes(i=("i64", 3))
+    g = Nodes(i=("i64", "n"))
     node(g)
     with pytest.raises(CallError, match=message) as failure:
         build(g).run({"i": np.int64([1, -5, 0])})
