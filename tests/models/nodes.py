@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+
 from harness import Builder, Feed, check
 from harness.builder import Array
 
@@ -35,5 +36,7 @@ class Nodes(Builder):
         self.output(*results)
         return results[0] if outputs == 1 else results
 
-    def agree(self, feeds: Iterable[Mapping[str, Any]], expected: Callable[[Feed], Sequence[Array]] | None = None) -> None:
+    def agree(
+        self, feeds: Iterable[Mapping[str, Any]], expected: Callable[[Feed], Sequence[Array]] | None = None
+    ) -> None:
         check(self, *({name: np.asarray(value) for name, value in feed.items()} for feed in feeds), expected=expected)

@@ -114,7 +114,7 @@ def test_case(name):
 
 def test_no_case_is_lost():
     assert len(CASES) == 1878
-    assert sum(bool(listed(name, REFUSED_MODELS | REFUSED_CALLS)) for name in CASES) == 56
+    assert sum(bool(listed(name, REFUSED_MODELS | REFUSED_CALLS)) for name in CASES) == 31
 
 
 def test_manual_lists_the_operators():

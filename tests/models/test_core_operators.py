@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 import pytest
+
 from harness import CallError, Status, build, normal, refusal
 from nodes import Nodes, integers, numpy_type
 
