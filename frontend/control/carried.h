@@ -39,7 +39,8 @@ typedef struct Carried {
     LIST(Progression) elements;
     Extent extents[MAX_RANK];
     int first_state, first_output, output_count;
-    int ragged_axis; /* of the stack that it collects, or 0 */
+    const Node *extension; /* the concat that adds one piece to the state, if that is all a step does to it */
+    int ragged_axis;       /* of the stack that it collects, or 0 */
 } Carried;
 
 /* One try at the step. */
@@ -64,5 +65,12 @@ Item carried_result(Round *round, const Carried *carried, Values results, Size t
 
 /* Whether its memory grows with the number of trips. */
 bool carried_accumulates(const Carried *carried, Item next);
+
+/* Shared by carried.c and carrying.c. */
+_Noreturn void fail_unfit(Round *round, const Carried *carried, const char *reason);
+Value *next_state(const Round *round, const Carried *carried, Item next); /* as one tensor */
+static inline int appended_count(const Carried *carried, Item next) {
+    return next.list.count - carried->initial.list.count;
+}
 
 #endif

@@ -39,6 +39,14 @@ static inline void note_read(Item item) {
         *item.read = true;
 }
 
+/* trips.c */
+
+/* Cuts `most` to the trips that a step's condition allows, if it is made of limits on the position; else NULL.
+ * `least` is 1, or 0 if the condition at position -1 is what decides the first trip. */
+Size trips_allowed(const Region *step, const Symbol *position, Size condition, Size most, Size least);
+/* A bound on the trips, from the limits that any condition includes. */
+Size most_trips(const Region *step, const Symbol *position, const Value *condition, Size most);
+
 /* merge.c */
 
 /* One side of a choice, in a region that is still open. */

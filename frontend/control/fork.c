@@ -166,5 +166,6 @@ void import_or_fork(Call *call, void (*import)(Call *call)) {
     if (!condition || !can_decide(importer, condition))
         fail("%s", failure);
     importer->wanted_fork = NULL;
+    importer->unsupported = false;
     fork_on(call, condition);
 }

@@ -3,7 +3,9 @@
  * The step is imported in rounds, until the forms of the carried values hold (control/carried.h) and the number of
  * trips is as well known as it can be. A condition that compares the position with a limit only shortens the count.
  * Any other makes a recurrence that `stops`, with two more states: the condition and the trips so far.
- * A short loop that no recurrence can express is unrolled. */
+ *
+ * Where no recurrence can express the loop, a short one is unrolled. A longer one has its first trip peeled off, which
+ * is enough for a value that starts as an empty optional or with another rank. */
 #include "frontend/control/carried.h"
 #include "support/diagnostics.h"
 
@@ -16,13 +18,15 @@ typedef LIST(Carried *) CarriedList;
 typedef struct Looping {
     Call *call;
     Subgraph body;
+    Items initial;
+    int peeled; /* trips taken before the recurrence */
     CarriedList carried;
     Size count;       /* the most trips that the first input allows */
     Value *condition; /* before the first trip */
     Size starts;      /* the same as a size, or NULL */
     Size length;      /* of the recurrence */
     Size uncapped;    /* the length before --max-trips cut it, or NULL */
-    bool counted;     /* the length is the number of trips, whatever the step's condition is */
+    bool settled;     /* the step's condition has had its say on `length` and `stops` */
     bool stops;
     Round round;
     Items results;
@@ -34,7 +38,7 @@ static Value *truth_literal(bool truth) { return literal_integer(DTYPE_BOOL, tru
 static Items import_step(const Looping *looping, Size position, Items carried) {
     Call *call = looping->call;
     Items arguments = {0};
-    PUSH(arguments, tensor_item(call->b, literal_size(position), false));
+    PUSH(arguments, tensor_item(call->b, literal_size(size_plus(position, looping->peeled)), false));
     PUSH(arguments, tensor_item(call->b, truth_literal(true), false));
     FOR_EACH(item, carried)
         PUSH(arguments, item);
@@ -52,53 +56,27 @@ static Value *next_condition(const Looping *looping, Items step) {
     return scalar_of(call, step.items[0], DTYPE_BOOL, "the body's condition");
 }
 
-/* Cuts `most` to the trips that a condition allows, if it is made of limits on the position; else NULL.
- * A trip follows each position where it holds. `least` is 1, or 0 if position -1 speaks for the first trip. */
-static Size trips_allowed(const Round *round, Size condition, Size most, Size least) {
-    const Symbol *position = round->loop.attributes.symbol;
-    const Region *step = round->call->b->region;
-    if (!size_is_local(condition, step, position))
-        return size_select(condition, most, size_min(most, least));
-    if (condition->term_count != 1)
-        return NULL;
-    Term term = condition->terms[0];
-    bool plain = condition->constant == 0 && term.coefficient == 1;
-    if (term.atom_count != 1 || !(plain || (condition->constant == 1 && term.coefficient == -1)))
-        return NULL;
-    const Size *operands = term.atoms[0]->operands;
-    if (plain && term.atoms[0]->kind == ATOM_SELECT && size_is(operands[2], 0)) {
-        most = trips_allowed(round, operands[0], most, least);
-        return most ? trips_allowed(round, operands[1], most, least) : NULL;
-    }
-    if (term.atoms[0]->kind != ATOM_NONNEGATIVE)
-        return NULL;
-    Size slack = plain ? operands[0] : size_subtract(size_of(-1), operands[0]), rest;
-    int64_t slope;
-    if (!size_is_linear_in(slack, position, &slope, &rest) || slope >= 0 || size_is_local(rest, step, position))
-        return NULL;
-    return size_min(most, size_max(size_plus(size_divide(rest, size_of(-slope)), 2), least));
-}
-
 /* Decides between a counted recurrence and one that stops. Returns whether the round is still right. */
 static bool settle_trips(Looping *looping, Value *condition) {
-    const Round *round = &looping->round;
-    if (looping->counted || looping->stops)
+    if (looping->settled)
         return true;
-    Size next = literal_scalar(condition), trips = NULL;
-    if (next) {
+    const Symbol *position = looping->round.loop.attributes.symbol;
+    const Region *step = looping->call->b->region;
+    Size next = literal_scalar(condition), length = looping->length;
+    Size trips = next && looping->starts ? trips_allowed(step, position, next, length, size_of(1)) : NULL;
+    if (trips && trips != length && next->running) {
         Map before = {0};
-        map_put_pointer(&before, round->loop.attributes.symbol, size_of(-1));
-        bool speaks_for_first = size_substitute(next, &before) == looping->starts && next->running;
-        trips = trips_allowed(round, next, looping->length, size_of(1));
-        if (trips && trips != looping->length && speaks_for_first)
-            trips = trips_allowed(round, next, looping->count, size_of(0));
+        map_put_pointer(&before, position, size_of(-1));
+        if (size_substitute(next, &before) == looping->starts)
+            trips = trips_allowed(step, position, next, looping->count, size_of(0));
     }
-    looping->counted = trips;
+    bool stopped = looping->stops;
+    looping->settled = true;
     looping->stops = !trips;
-    if (!trips || size_is(size_equal(trips, looping->length), 1))
-        return trips;
-    looping->length = trips;
-    return false;
+    trips = trips ? trips : most_trips(step, position, condition, length);
+    if (!size_is(size_equal(trips, length), 1))
+        looping->length = trips;
+    return looping->length == length && looping->stops == stopped;
 }
 
 static bool is_unbounded(Size length) { return size_estimate(length) >= INT32_MAX; }
@@ -110,17 +88,17 @@ static bool settle_limit(Looping *looping, Items step) {
     bool accumulates = step.count > 1 + looping->carried.count;
     FOR_EACH(carried, looping->carried)
         accumulates |= carried_accumulates(carried, step.items[1 + carried_index]);
-    if (looping->counted && size_is(looping->length, SIZE_LIMIT))
+    if (!looping->stops && size_is(looping->length, SIZE_LIMIT))
         refuse(call, "the loop never ends");
     if (looping->uncapped || !accumulates || !(looping->stops || looping->length->running))
         return true;
-    if (limit == 0 && (looping->count->lowest >= INT32_MAX || looping->count->running) && is_unbounded(looping->length))
+    if (limit == 0 && is_unbounded(looping->length))
         refuse(call, "the loop collects or grows a value, and its number of trips cannot be known from the inputs. "
                      "Bound it with --max-trips");
     if (limit == 0)
         return true;
     looping->uncapped = looping->length;
-    looping->length = size_min(looping->length, size_of(limit));
+    looping->length = size_min(looping->length, size_of(limit - looping->peeled));
     return looping->length == looping->uncapped;
 }
 
@@ -188,9 +166,25 @@ static void end_round(Looping *looping, Items step) {
     }
 }
 
+static void begin_rolling(Looping *looping) {
+    Call *call = looping->call;
+    const Onnx__NodeProto *node = call->details->node;
+    looping->starts = measure_truth(call->b, looping->condition, false);
+    looping->stops = !looping->starts;
+    looping->length = looping->count;
+    if (looping->starts && looping->starts != size_less(size_of(0), looping->count))
+        looping->length = size_select(looping->starts, looping->count, size_of(0));
+    const CarriedList *earlier = map_get_pointer(&importer_of(call)->carried_forms, node);
+    FOR_EACH(item, looping->initial) {
+        const char *name = format("the carried value '%s'", printable(node->input[FIRST_CARRIED + item_index]));
+        PUSH(looping->carried, carried_new(name, item, earlier ? earlier->items[item_index] : NULL));
+    }
+}
+
 static void roll(void *argument) {
     Looping *looping = argument;
     Builder *b = looping->call->b;
+    begin_rolling(looping);
     Region *outer = b->region;
     Items step = begin_round(looping);
     while (!round_holds(looping, step)) {
@@ -198,14 +192,14 @@ static void roll(void *argument) {
         step = begin_round(looping);
     }
     end_round(looping, step);
+    map_put_pointer(&importer_of(looping->call)->carried_forms, looping->call->details->node,
+                    duplicate(&looping->carried, sizeof(CarriedList)));
 }
 
 static void unroll(void *argument) {
     Looping *looping = argument;
     Call *call = looping->call;
-    Items current = {0}, step = {0};
-    for (int i = FIRST_CARRIED; i < call->input_count; i++)
-        PUSH(current, input_item(call, i));
+    Items current = looping->initial, step = {0};
     int first_scan = 1 + current.count, scans = looping->body.body->outputs.count - first_scan;
     Item *stacks = NEW_ARRAY(Item, scans > 0 ? scans : 0);
     Value *condition = looping->condition;
@@ -227,7 +221,7 @@ static void unroll(void *argument) {
         PUSH(looping->results, tensor_item(call->b, sequence_stack(call, stacks[i]), step.items[first_scan + i].half));
 }
 
-static void read_limits(Looping *looping) {
+static void read_inputs(Looping *looping) {
     Call *call = looping->call;
     Size zero = size_of(0), limit = size_of(SIZE_LIMIT);
     looping->count = limit;
@@ -241,37 +235,54 @@ static void read_limits(Looping *looping) {
     looping->condition = optional_input(call, INPUT_CONDITION)
                              ? scalar_of(call, input_item(call, INPUT_CONDITION), DTYPE_BOOL, "the condition")
                              : truth_literal(true);
-    looping->starts = measure_truth(call->b, looping->condition, false);
-    looping->stops = !looping->starts;
-    looping->length = looping->count;
-    if (looping->starts && looping->starts != size_less(zero, looping->count))
-        looping->length = size_select(looping->starts, looping->count, zero);
+    for (int i = FIRST_CARRIED; i < call->input_count; i++)
+        PUSH(looping->initial, input_item(call, i));
 }
 
-static void build_loop(Call *call) {
-    Importer *importer = importer_of(call);
-    Looping looping = {call, subgraph_attribute(call, "body")};
-    read_limits(&looping);
-    const CarriedList *earlier = map_get_pointer(&importer->carried_forms, call->details->node);
-    for (int i = FIRST_CARRIED; i < call->input_count; i++) {
-        const char *name = format("the carried value '%s'", printable(call->details->node->input[i]));
-        PUSH(looping.carried,
-             carried_new(name, input_item(call, i), earlier ? earlier->items[i - FIRST_CARRIED] : NULL));
+/* The loop is known to take a trip. */
+static Items peel(const Looping *looping) {
+    Call *call = looping->call;
+    Items first = import_step(looping, size_of(0), looping->initial);
+    Looping rest = {call, looping->body, {first.items + 1, looping->initial.count}, .peeled = 1};
+    rest.condition = next_condition(looping, first);
+    rest.count =
+        size_is(looping->count, SIZE_LIMIT) ? looping->count : size_max(size_plus(looping->count, -1), size_of(0));
+    roll(&rest);
+    for (int i = looping->initial.count; i < rest.results.count; i++) {
+        Value *head = build_unsqueeze(call->b, tensor_of(call, first.items[1 + i], "a scan output"), 0);
+        rest.results.items[i].value = build_concat(call->b, VALUES(head, rest.results.items[i].value), 0);
     }
-    const char *failure = import_attempt(importer, roll, &looping);
-    if (!failure)
-        map_put_pointer(&importer->carried_forms, call->details->node,
-                        duplicate(&looping.carried, sizeof(CarriedList)));
+    return rest.results;
+}
+
+/* For a loop that cannot be rolled, with the failure that says so. */
+static Items import_otherwise(Looping *looping, const char *failure) {
+    Call *call = looping->call;
+    Importer *importer = importer_of(call);
     Value *wanted_fork = importer->wanted_fork;
     bool unsupported = importer->unsupported;
     importer->wanted_fork = NULL;
     importer->unsupported = false;
-    if (failure && (!size_is_constant(looping.count) || import_attempt(importer, unroll, &looping))) {
-        importer->wanted_fork = wanted_fork;
-        importer->unsupported = unsupported;
+    if (size_is_constant(looping->count) && !import_attempt(importer, unroll, looping))
+        return looping->results;
+    Value *allowed = build_binary(call->b, OP_LESS, literal_size(size_of(0)), literal_size(looping->count));
+    Value *runs = build_binary(call->b, OP_AND, looping->condition, allowed);
+    int truth = known_truth(importer, runs);
+    importer->wanted_fork = unsupported && truth < 0 ? runs : wanted_fork;
+    importer->unsupported = unsupported && truth < 0;
+    if (!unsupported || truth < 0)
         fail("%s", failure);
-    }
-    set_output_items(call, looping.results);
+    importer->wanted_fork = NULL;
+    if (truth == 0 && call->output_count > looping->initial.count)
+        build_fail(call->b, "the loop takes no trips, so its scan outputs have no type");
+    return truth ? peel(looping) : looping->initial;
+}
+
+static void build_loop(Call *call) {
+    Looping looping = {call, subgraph_attribute(call, "body")};
+    read_inputs(&looping);
+    const char *failure = import_attempt(importer_of(call), roll, &looping);
+    set_output_items(call, failure ? import_otherwise(&looping, failure) : looping.results);
 }
 
 static void import_loop(Call *call) { import_or_fork(call, build_loop); }

@@ -169,12 +169,14 @@ static void import_split(Call *call) {
     Value *x = input(call, 0), *split = optional_input(call, 1);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     Item sequence = sequence_item(declared_dtype(call, 0), false);
+    Sizes sizes = split ? input_sizes(call, 1) : SIZES(size_of(1));
+    /* The specification ignores keepdims beside a split, but PyTorch writes both for unbind. */
     if (split && split->shape.rank > 0)
-        sequence.list = split_by_sizes(call, x, axis, input_sizes(call, 1));
-    else if (split || integer_attribute(call, "keepdims", 1))
-        split_evenly(call, x, axis, split ? input_sizes(call, 1).items[0] : size_of(1), &sequence);
-    else
+        sequence.list = split_by_sizes(call, x, axis, sizes);
+    else if (size_is(sizes.items[0], 1) && !integer_attribute(call, "keepdims", 1))
         sequence.value = build_move_axis(call->b, x, axis, 0);
+    else
+        split_evenly(call, x, axis, sizes.items[0], &sequence);
     set_output_item(call, 0, sequence);
 }
 

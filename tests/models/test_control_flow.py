@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import Builder, CallError, Status, build, check, encc, normal, refusal, save
 
 TRUE = np.array(True)
@@ -170,6 +171,19 @@ def test_carried_values_that_change_shape():
     check(g, *rows(0, 1, 5))
 
 
+def test_values_that_are_only_extended_are_not_carried():
+    def step(b, position, after, before):
+        row = b.op("Gather", x, position)
+        return TRUE, b.op("Concat", after, row, axis=0), b.op("SequenceInsert", before, row, 0)
+
+    g = Builder()
+    x = g.input("x", ["n", 3])
+    after, before = loop(g, size(g, x, 0), TRUE, [normal(2), g.op("SequenceEmpty")], step)
+    g.output(after, g.op("ConcatFromSequence", before, axis=0))
+    assert "pad(" not in imported(g)
+    check(g, *rows(1, 4))
+
+
 def test_one_size_with_two_names_stays_a_plain_state():
     g = Builder()
     x, h = g.input("x", ["n", 3]), g.input("h", ["m", 3])
@@ -211,6 +225,38 @@ def test_max_trips():
     assert error.value.status == Status.LIMIT
 
 
+@pytest.mark.parametrize("in_a_branch", [False, True])
+def test_limit_within_a_condition_bounds_the_trips(in_a_branch):
+    def step(b, position, h):
+        h, more = b.op("Add", h, b.op("Gather", x, position)), b.op("Less", b.op("Add", position, 1), size(b, x, 0))
+        small = b.op("Less", total(b, h), 10.0)
+        go = branch(b, small, lambda _: more, lambda _: np.array(False)) if in_a_branch else b.op("And", small, more)
+        return go, h, h
+
+    g = Builder()
+    x = g.input("x", ["n", 3])
+    g.output(*loop(g, 2**63 - 1, TRUE, [np.zeros(3, np.float32)], step))
+    check(g, *({"x": np.ones((n, 3), np.float32)} for n in (1, 3, 9)))
+
+
+def test_first_trip_may_change_a_type():
+    def step(b, position, h):
+        h = b.op("Tanh", b.op("Add", h, b.op("Gather", x, position)))
+        return TRUE, h, h
+
+    g = Builder()
+    x = g.input("x", ["n", 3])
+    g.output(*loop(g, size(g, x, 0), TRUE, [0.5], step))
+
+    def expected(feed):
+        states = [np.float32(0.5)]
+        for row in feed["x"]:
+            states.append(np.tanh(states[-1] + row))
+        return [states[-1], np.stack(states[1:])]
+
+    check(g, *rows(1, 4), expected=expected)
+
+
 def test_loop_that_collects_nothing_needs_no_bound():
     def step(b, _, h, count):
         h = b.op("Mul", h, 0.5)
@@ -232,7 +278,7 @@ def test_lists_that_loops_append_to():
 
     g = Builder()
     x, first = g.input("x", ["time", 3]), g.weights(3)
-    frames, empty = g.op("SplitToSequence", x, keepdims=0), g.op("SequenceEmpty")
+    frames, empty = g.op("SplitToSequence", x, 1, keepdims=0), g.op("SequenceEmpty")
     started = g.op("SequenceConstruct", first)
     _, each, twice, last, some = loop(g, size(g, x, 0), TRUE, [first, empty, started, started, empty], step)
     g.output(g.op("ConcatFromSequence", each, axis=1, new_axis=1), g.op("ConcatFromSequence", twice, axis=0))

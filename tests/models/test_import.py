@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from harness import Builder, assert_close, check, encc, evaluate, normal, refusal, save, scratch
 from onnx import helper, numpy_helper
+
+from harness import Builder, assert_close, check, encc, evaluate, normal, refusal, save, scratch
 
 
 def product():
@@ -80,7 +81,7 @@ def test_nodes_are_sorted_and_broken_graphs_refused():
 
 
 def test_tensors_in_typed_fields_and_sparse_ones():
-    g, types = Builder(), "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ?".split()
+    g, types = Builder(), ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
     arrays = [np.int64([0, 3, 100 if name[0] == "u" else -100]).astype(name) for name in types]
     for array in arrays:
         dtype = helper.np_dtype_to_tensor_dtype(array.dtype)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import Builder, CallError, Status, build, check, normal, reference, refusal
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
