@@ -102,8 +102,6 @@ static void place(Sorter *sorter, Vertex *start) {
 }
 
 static void sort_nodes(Sorter *sorter, Onnx__NodeProto **nodes, size_t count) {
-    if (count > MAX_NODE_COUNT)
-        fail("the model has %zu nodes; the limit is %d", count, MAX_NODE_COUNT);
     FOR_EACH(name, sorter->body->inputs)
         map_put_string(&sorter->given, name, name);
     Vertex *vertices = NEW_ARRAY(Vertex, count);

@@ -42,7 +42,9 @@ static uint64_t take_varint(Cursor *cursor) {
     fail_damaged();
 }
 
-static void check_message(Cursor cursor, const ProtobufCMessageDescriptor *descriptor, int depth) {
+static void check_message(Cursor cursor, const ProtobufCMessageDescriptor *descriptor, int depth, int *nodes) {
+    if (descriptor == &onnx__node_proto__descriptor && ++*nodes > MAX_NODE_COUNT)
+        fail("the model has too many nodes: the limit is %d", MAX_NODE_COUNT);
     if (depth > MAX_MESSAGE_DEPTH)
         fail("the model nests too deeply: the limit is %d levels of subgraph", MAX_NESTING);
     while (cursor.at < cursor.end) {
@@ -58,7 +60,7 @@ static void check_message(Cursor cursor, const ProtobufCMessageDescriptor *descr
             const uint8_t *start = take(&cursor, length);
             const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(descriptor, tag >> 3);
             if (field && field->type == PROTOBUF_C_TYPE_MESSAGE)
-                check_message((Cursor){start, cursor.at, false}, field->descriptor, depth + 1);
+                check_message((Cursor){start, cursor.at, false}, field->descriptor, depth + 1, nodes);
             break;
         }
         default: fail_damaged();
@@ -78,7 +80,7 @@ static void keep_part(void *context, void *part) { (void)context, (void)part; }
 
 void *message_unpack(Model *model, const ProtobufCMessageDescriptor *descriptor, Bytes bytes) {
     const uint8_t *start = bytes.data;
-    check_message((Cursor){start, start + bytes.size, true}, descriptor, 0);
+    check_message((Cursor){start, start + bytes.size, true}, descriptor, 0, &(int){0});
     if (bytes.size > INT32_MAX)
         fail("the file is over protobuf's limit of 2 GiB. Save the model with its weights as external data");
     ProtobufCAllocator allocator = {allocate_part, keep_part, model};

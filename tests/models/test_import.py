@@ -42,7 +42,7 @@ def test_other_files_are_explained(content, words):
     assert words in message
 
 
-def test_deep_nesting_is_refused_before_unpacking():
+def test_depth_and_length_are_refused_before_unpacking():
     def field(number, payload):
         length, prefix = len(payload), b""
         while length >= 128:
@@ -53,6 +53,7 @@ def test_deep_nesting_is_refused_before_unpacking():
     for _ in range(5000):
         graph = field(1, field(5, field(6, graph)))  # a node, its attribute, and that one's graph
     assert "64 levels" in refusal(written(field(7, graph)))
+    assert "too many nodes" in refusal(written(field(7, field(1, b"") * 4_000_001)))
 
 
 def test_unsupported_operators_are_listed_unless_unneeded():
