@@ -1,0 +1,215 @@
+/* plan and run: check the caller's tensors against the ports, then hand over to the generated program. */
+#include "runtime/message.h"
+#include "runtime/processor.h"
+#include "runtime/team.h"
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__})
+#define NUMBERS(...) ((const int64_t[]){__VA_ARGS__})
+
+static const int64_t LARGEST_SIZE = (int64_t)1 << 40;
+static const int64_t UNSEEN = -1;
+
+static const struct {
+    const char *name;
+    int64_t bytes;
+} TYPES[] = {{"no type", 1}, {"float32", 4}, {"uint8", 1},  {"int8", 1}, {"uint16", 2},  {"int16", 2},   {"int32", 4},
+             {"int64", 8},   {"string", 1},  {"bool", 1},   {"float16", 2}, {"float64", 8}, {"uint32", 4}, {"uint64", 8}};
+
+typedef struct Call {
+    const Description *program;
+    const encc_model *model;
+    Frame *frame;
+    encc_error *error;
+    bool running;
+} Call;
+
+static const char *type_name(int32_t dtype) {
+    return (size_t)dtype < sizeof TYPES / sizeof *TYPES ? TYPES[dtype].name : "another type";
+}
+
+/* -1 if it overflows. */
+static int64_t tensor_bytes(const encc_port *port, const int64_t *shape) {
+    int64_t bytes = TYPES[port->dtype].bytes;
+    bool overflow = false;
+    for (int axis = 0; axis < port->rank; axis++)
+        overflow |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
+    return overflow ? -1 : bytes;
+}
+
+static encc_status check_data(const Call *call, const char *role, const encc_port *port, const void *data,
+                              int64_t bytes) {
+    if (bytes && !data)
+        return encc_report(call->error, ENCC_ERROR_POINTER, "% '%': data is NULL", NAMES(role, port->name), NULL);
+    if (bytes && (uintptr_t)data & (uintptr_t)(TYPES[port->dtype].bytes - 1))
+        return encc_report(call->error, ENCC_ERROR_POINTER, "% '%': data is not aligned to \1 bytes",
+                           NAMES(role, port->name), NUMBERS(TYPES[port->dtype].bytes));
+    return ENCC_OK;
+}
+
+static encc_status read_shape(const Call *call, int index, const encc_tensor *tensor) {
+    const encc_port *port = &call->model->inputs[index];
+    if (tensor->rank != port->rank)
+        return encc_report(call->error, ENCC_ERROR_SHAPE, "input '%': expected \1 axes, got \2", NAMES(port->name),
+                           NUMBERS(port->rank, tensor->rank));
+    for (int axis = 0; axis < port->rank; axis++) {
+        int64_t size = tensor->shape[axis], expected = port->shape[axis];
+        if (size < 0 || size > LARGEST_SIZE)
+            return encc_report(call->error, ENCC_ERROR_SHAPE, "input '%': axis \1 has size \2, outside 0 to \3",
+                               NAMES(port->name), NUMBERS(axis, size, LARGEST_SIZE));
+        if (expected >= 0 && size != expected)
+            return encc_report(call->error, ENCC_ERROR_SHAPE, "input '%': axis \1: expected size \2, got \3",
+                               NAMES(port->name), NUMBERS(axis, expected, size));
+        if (expected >= 0)
+            continue;
+        int64_t *slot = &call->frame->slots[call->program->size_slots[index * ENCC_MAX_RANK + axis]];
+        if (*slot != UNSEEN && size != *slot)
+            return encc_report(call->error, ENCC_ERROR_SHAPE,
+                               "input '%': axis \1 (%): expected size \2 as in an earlier axis of that name, got \3",
+                               NAMES(port->name, port->dims[axis]), NUMBERS(axis, *slot, size));
+        *slot = size;
+    }
+    return ENCC_OK;
+}
+
+static encc_status read_input(const Call *call, int index, const encc_tensor *tensor) {
+    const encc_port *port = &call->model->inputs[index];
+    if (tensor->dtype != port->dtype)
+        return encc_report(call->error, ENCC_ERROR_TYPE, "input '%': expected %, got %",
+                           NAMES(port->name, type_name(port->dtype), type_name(tensor->dtype)), NULL);
+    encc_status status = read_shape(call, index, tensor);
+    if (status)
+        return status;
+    int64_t bytes = tensor_bytes(port, tensor->shape);
+    if (bytes < 0)
+        return encc_report(call->error, ENCC_ERROR_SHAPE, "input '%': its size overflows", NAMES(port->name), NULL);
+    call->frame->slots[index] = (int64_t)tensor->data;
+    bool read = call->running || port->flags & ENCC_PORT_READ_BY_PLAN;
+    return check_data(call, "input", port, tensor->data, read ? bytes : 0);
+}
+
+static encc_status outcome(const Call *call) {
+    if (!call->frame->failure)
+        return ENCC_OK;
+    const Failure *failure = &call->program->failures[call->frame->failure - 1];
+    return encc_report(call->error, (encc_status)failure->status, failure->message, NULL, call->frame->shown);
+}
+
+static encc_status prepare(const Call *call, const encc_tensor *inputs, const encc_tensor *outputs) {
+    const encc_model *model = call->model;
+    Frame *frame = call->frame;
+    *frame = (Frame){0};
+    for (int level = (int)encc_level(); level >= 0 && !frame->kernels; level--)
+        frame->kernels = call->program->kernels[level];
+    if (!frame->kernels)
+        return encc_report(call->error, ENCC_ERROR_CPU,
+                           "this processor lacks instructions that the library needs: compile without --target", NULL,
+                           NULL);
+    if ((model->input_count && !inputs) || (model->output_count && !outputs))
+        return encc_report(call->error, ENCC_ERROR_POINTER, "the array of inputs or of outputs is NULL", NULL, NULL);
+    for (int i = 0; i < model->input_count; i++)
+        for (int axis = 0; axis < model->inputs[i].rank; axis++)
+            if (model->inputs[i].shape[axis] < 0)
+                frame->slots[call->program->size_slots[i * ENCC_MAX_RANK + axis]] = UNSEEN;
+    for (int i = 0; i < model->input_count; i++) {
+        encc_status status = read_input(call, i, &inputs[i]);
+        if (status)
+            return status;
+    }
+    call->program->prepare(frame);
+    return outcome(call);
+}
+
+/* Writes an output's type and shape as the frame now has them, and returns its bytes. */
+static int64_t describe_output(const Call *call, int index, encc_tensor *tensor) {
+    const encc_port *port = &call->model->outputs[index];
+    const int64_t *slots = &call->program->size_slots[(int64_t)(call->model->input_count + index) * ENCC_MAX_RANK];
+    tensor->dtype = port->dtype;
+    tensor->rank = port->rank;
+    for (int axis = 0; axis < port->rank; axis++)
+        tensor->shape[axis] = port->shape[axis] < 0 ? call->frame->slots[slots[axis]] : port->shape[axis];
+    return tensor_bytes(port, tensor->shape);
+}
+
+static int64_t needed_workspace(const Frame *frame) {
+    return frame->workspace_bytes ? frame->workspace_bytes + WORKSPACE_ALIGNMENT - 1 : 0;
+}
+
+encc_status encc_plan(const encc_tensor *inputs, encc_tensor *outputs, const encc_pool *pool, size_t *workspace_bytes,
+                      encc_error *error, const Description *program) {
+    (void)pool; /* threads keep their scratch space on their stacks */
+    if (!workspace_bytes)
+        return encc_report(error, ENCC_ERROR_POINTER, "workspace_bytes is NULL", NULL, NULL);
+    Call call = {program, program->model, __builtin_alloca(sizeof(Frame) + (size_t)program->slot_count * 8), error};
+    uint64_t mode = encc_enter_float_mode();
+    encc_status status = prepare(&call, inputs, outputs);
+    encc_restore_float_mode(mode);
+    if (status)
+        return status;
+    for (int i = 0; i < call.model->output_count; i++)
+        outputs[i].capacity = (size_t)describe_output(&call, i, &outputs[i]);
+    *workspace_bytes = (size_t)needed_workspace(call.frame);
+    return ENCC_OK;
+}
+
+static encc_status bind_buffers(const Call *call, encc_tensor *outputs, char *workspace, size_t workspace_bytes) {
+    for (int i = 0; i < call->model->output_count; i++) {
+        const encc_port *port = &call->model->outputs[i];
+        int64_t bytes = describe_output(call, i, &outputs[i]);
+        encc_status status = check_data(call, "output", port, outputs[i].data, bytes);
+        if (status)
+            return status;
+        if (outputs[i].capacity < (size_t)bytes)
+            return encc_report(call->error, ENCC_ERROR_BUFFER, "output '%': expected room for \1 bytes, got \2",
+                               NAMES(port->name), NUMBERS(bytes, (int64_t)outputs[i].capacity));
+        call->frame->slots[call->model->input_count + i] = (int64_t)outputs[i].data;
+    }
+    int64_t needed = needed_workspace(call->frame);
+    if (needed && !workspace)
+        return encc_report(call->error, ENCC_ERROR_POINTER, "the workspace is NULL", NULL, NULL);
+    if (workspace_bytes < (size_t)needed)
+        return encc_report(call->error, ENCC_ERROR_BUFFER, "the workspace: expected \1 bytes, got \2", NULL,
+                           NUMBERS(needed, (int64_t)workspace_bytes));
+    call->frame->workspace = needed ? workspace + -(uintptr_t)workspace % WORKSPACE_ALIGNMENT : NULL;
+    return ENCC_OK;
+}
+
+static void lead(Team *team, void *context) {
+    const Call *call = context;
+    call->frame->team = team;
+    call->program->compute(call->frame);
+}
+
+static encc_status compute(Call *call, encc_tensor *outputs, encc_pool *pool) {
+    if (pool && pool->threads > 1 && !pool->each)
+        return encc_report(call->error, ENCC_ERROR_POINTER, "the pool's each is NULL", NULL, NULL);
+    if (pool && pool->threads > 1 && (uint64_t)call->frame->work >= (uint64_t)4 * WORK_WORTH_SHARING)
+        encc_team_run(pool, lead, call);
+    else
+        lead(NULL, call);
+    for (int i = 0; i < call->model->output_count; i++)
+        if (call->model->outputs[i].flags & ENCC_PORT_BOUNDED)
+            describe_output(call, i, &outputs[i]);
+    return outcome(call);
+}
+
+encc_status encc_run(const encc_tensor *inputs, encc_tensor *outputs, encc_pool *pool, void *workspace,
+                     size_t workspace_bytes, encc_error *error, const Description *program) {
+    Frame *frame = __builtin_alloca(sizeof(Frame) + (size_t)program->slot_count * 8);
+    Call call = {program, program->model, frame, error, .running = true};
+    uint64_t mode = encc_enter_float_mode();
+    encc_status status = prepare(&call, inputs, outputs);
+    if (!status)
+        status = bind_buffers(&call, outputs, workspace, workspace_bytes);
+    if (!status)
+        status = compute(&call, outputs, pool);
+    encc_restore_float_mode(mode);
+    return status;
+}
+
+void encc_fail(Frame *frame, int64_t failure, int64_t shown_0, int64_t shown_1) {
+    int64_t none = 0;
+    if (!__atomic_compare_exchange_n(&frame->failure, &none, failure, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        return;
+    frame->shown[0] = shown_0;
+    frame->shown[1] = shown_1;
+}

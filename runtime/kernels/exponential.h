@@ -1,0 +1,86 @@
+/* exp, log and their relatives, for one floating-point type. math.c includes this once for each, having defined
+ * Real, Reals, Bits, NAME, FRACTION_BITS, EXPONENT_BIAS and the numbers of terms.
+ *
+ * All are within 4 units in the last place, and give NaN for NaN: each clamp is a comparison that NaN fails. */
+
+/* ln 2 in two parts. The first has few bits, so that its product with an exponent is exact. */
+#define LN2_HIGH ((Real)0.693145751953125)
+#define LN2_LOW ((Real)1.42860682030941723212e-6)
+/* Adding this rounds to a whole number, and leaves that number in the low bits. */
+#define ROUNDER ((Real)(3ULL << (FRACTION_BITS - 1)))
+
+INLINE Reals NAME(at_most)(Reals x, Real limit) { return x > limit ? (Reals)limit : x; }
+INLINE Reals NAME(at_least)(Reals x, Real limit) { return x < limit ? (Reals)limit : x; }
+
+/* 2 to the whole number in `rounded`, a sum with ROUNDER. */
+INLINE Reals NAME(power_of_two)(Reals rounded) { return (Reals)(((Bits)rounded + EXPONENT_BIAS) << FRACTION_BITS); }
+
+/* Splits x into n ln 2 + r with |r| <= ln 2 / 2. Gives n + ROUNDER, and returns e^r - 1 by its Taylor series. */
+INLINE Reals NAME(reduce)(Reals x, Reals *rounded) {
+    *rounded = x * (Real)1.44269504088896340736 + ROUNDER;
+    Reals n = *rounded - ROUNDER, r = x - n * LN2_HIGH - n * LN2_LOW, square = r * r;
+    Reals even = 0, odd = 0; /* two chains, to halve the latency */
+    _Pragma("clang loop unroll(full)") for (int k = EXP_TERMS; k > 1; k -= 2) {
+        odd = k == EXP_TERMS ? (Reals)(Real)INVERSE_FACTORIALS[k] : odd * square + (Real)INVERSE_FACTORIALS[k];
+        even = k == EXP_TERMS ? (Reals)(Real)INVERSE_FACTORIALS[k - 1] : even * square + (Real)INVERSE_FACTORIALS[k - 1];
+    }
+    return (odd * r + even) * square + r;
+}
+
+INLINE Reals NAME(exp)(Reals x) {
+    /* Past these the result is 0 or infinite. The scale comes in two factors so that both ends are reached. */
+    const Real limit = (Real)((EXPONENT_BIAS + FRACTION_BITS + 3) * 0.6931471805599453);
+    Reals rounded, fraction = NAME(reduce)(NAME(at_most)(NAME(at_least)(x, -limit), limit), &rounded);
+    Reals half = (rounded - ROUNDER) * (Real)0.5 + ROUNDER, scale = NAME(power_of_two)(half);
+    return (fraction * scale + scale) * NAME(power_of_two)(rounded - half + ROUNDER);
+}
+
+/* For x of modest size only. */
+INLINE Reals NAME(small_expm1)(Reals x) {
+    Reals rounded, fraction = NAME(reduce)(x, &rounded), scale = NAME(power_of_two)(rounded);
+    return fraction * scale + (scale - 1);
+}
+
+INLINE Reals NAME(expm1)(Reals x) { return x > 40 ? NAME(exp)(x) : NAME(small_expm1)(NAME(at_least)(x, -40)); }
+
+INLINE Reals NAME(tanh)(Reals x) {
+    Reals grown = NAME(small_expm1)(NAME(at_most)(2 * __builtin_elementwise_abs(x), 40));
+    return __builtin_elementwise_copysign(grown / (grown + 2), x);
+}
+
+INLINE Reals NAME(sigmoid)(Reals x) {
+    /* At the upper limit the scale is infinite, and the result 0. */
+    const Real limit = (Real)((EXPONENT_BIAS + 1) * 0.6931471805599453);
+    Reals rounded, fraction = NAME(reduce)(NAME(at_most)(NAME(at_least)(-x, -40), limit), &rounded);
+    return 1 / ((fraction + 1) * NAME(power_of_two)(rounded) + 1);
+}
+
+/* x = 2^n m with m near 1, and log m = 2 atanh((m - 1) / (m + 1)) by its series. Denormals count as 0. */
+INLINE Reals NAME(log)(Reals x) {
+    const Bits root_half = (Bits)(Reals)(Real)0.70710678118654752440, one = (Bits)(Reals)(Real)1;
+    Bits exponent = ((Bits)x - root_half + one) >> FRACTION_BITS;
+    Reals n = (Reals)(exponent + (Bits)(Reals)ROUNDER) - (ROUNDER + EXPONENT_BIAS);
+    Reals m = (Reals)((Bits)x - (exponent << FRACTION_BITS) + one), s = (m - 1) / (m + 1), series = 0;
+    _Pragma("clang loop unroll(full)") for (int k = LOG_TERMS; k > 0; k--) series = (series + (Real)2 / (Real)(2 * k + 1)) * (s * s);
+    Reals result = n * LN2_HIGH + (s * series + n * LN2_LOW + 2 * s);
+    const Real infinity = (Real)__builtin_inf();
+    return x > 0 ? (x < infinity ? result : x) : x == 0 ? (Reals)-infinity : (Reals)(Real)__builtin_nan("");
+}
+
+/* The second term restores what rounding 1 + x lost. */
+INLINE Reals NAME(log1p)(Reals x) {
+    Reals sum = 1 + x, correction = (x - (sum - 1)) / sum;
+    return NAME(log)(sum) + (correction == correction ? correction : (Reals)0);
+}
+
+#undef LN2_HIGH
+#undef LN2_LOW
+#undef ROUNDER
+#undef Real
+#undef Reals
+#undef Bits
+#undef NAME
+#undef FRACTION_BITS
+#undef EXPONENT_BIAS
+#undef EXP_TERMS
+#undef LOG_TERMS

@@ -1,0 +1,172 @@
+/* A panel, cut into tasks: a block of rows by a span of columns. A task fills a tile on its stack, a chunk of the
+ * depth at a time so that the weights in use stay in the second cache, and calls the epilogue on it. */
+#include "runtime/kernels/product.h"
+#include "runtime/team.h"
+
+enum {
+    TILE_BYTES = 36 << 10,
+    BLOCK_ROWS = 144,
+    CHUNK_STEPS = 512,
+    SPAN_WORK = WORK_WORTH_SHARING / 2, /* a span grows up to this, to spread the cost of a task */
+};
+
+typedef struct PanelJob {
+    Frame *frame;
+    const Panel *panel;
+    int64_t rows, rows_per_block, row_blocks; /* of one matrix of the batch */
+    int64_t blocks, blocks_per_span, spans;   /* a block is a strip of each gate */
+    int64_t segments, strip_stride;
+    int64_t spans_per_task, tasks_per_row_block;
+    bool backwards;
+} PanelJob;
+
+typedef struct RowBlock {
+    int64_t count;
+    const char *rows[BLOCK_ROWS];
+    int64_t coordinates[(BLOCK_ROWS + 1) * PANEL_MAX_AXES];
+} RowBlock;
+
+INLINE bool is_wanted(const Panel *panel, const int64_t *coordinates) {
+    if (!panel->lengths)
+        return true;
+    if (panel->axis_count == 1)
+        return panel->position < panel->lengths[coordinates[0]];
+    return panel->position + coordinates[0] < panel->lengths[coordinates[1]];
+}
+
+static void list_rows(const Panel *panel, int64_t first, int64_t count, RowBlock *block) {
+    const int64_t axes = panel->axis_count;
+    int64_t at[PANEL_MAX_AXES] = {0};
+    for (int64_t axis = axes - 1; first; first /= panel->axes[axis--].size)
+        at[axis] = first % panel->axes[axis].size;
+    block->count = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (is_wanted(panel, at)) {
+            const char *row = panel->a;
+            _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < axes; axis++) {
+                row += at[axis] * panel->axes[axis].stride;
+                block->coordinates[block->count * axes + axis] = at[axis];
+            }
+            block->rows[block->count++] = row;
+        }
+        for (int64_t axis = axes - 1; axis >= 0 && ++at[axis] == panel->axes[axis].size; axis--)
+            at[axis] = 0;
+    }
+}
+
+/* Aims the product at the chunk of the depth that starts at a step of a segment. */
+static void choose_chunk(const Panel *panel, int64_t segment, int64_t step, Product *product) {
+    product->offset = step * (int64_t)sizeof(Sum);
+    product->run = panel->run - step < CHUNK_STEPS * 3 / 2 ? panel->run - step : CHUNK_STEPS;
+    product->segments = 1;
+    if (!panel->segment_axis_count)
+        return;
+    const PanelAxis *inner = &panel->segment_axes[panel->segment_axis_count - 1];
+    product->segment_stride = inner->stride;
+    if (product->run == panel->run)
+        product->segments = smaller(inner->size - segment % inner->size, divide_up(CHUNK_STEPS, panel->run));
+    for (const PanelAxis *axis = inner; segment; segment /= axis->size, axis--)
+        product->offset += segment % axis->size * axis->stride;
+}
+
+static void fill_tile(const PanelJob *job, Product *product, const char *weights, const char *next_span) {
+    const Panel *panel = job->panel;
+    if (!job->strip_stride) {
+        __builtin_memset(product->tile, 0, (size_t)(product->row_count * product->tile_stride) * sizeof(Sum));
+        return;
+    }
+    product->resume = false;
+    product->weights = weights;
+    for (int64_t segment = 0, step = 0; segment < job->segments; product->resume = true) {
+        choose_chunk(panel, segment, step, product);
+        step += product->run;
+        if (step == panel->run)
+            step = 0, segment += product->segments;
+        const char *next_chunk = product->weights + product->run * product->segments * LINE_BYTES;
+        product->upcoming = segment < job->segments ? next_chunk : next_span;
+        KERNEL(multiply)(product);
+        product->weights = next_chunk;
+    }
+}
+
+static void run_task(void *context, int64_t task) {
+    const PanelJob *job = context;
+    const Panel *panel = job->panel;
+    int64_t matrix = 0, first_row = 0, first_span = task * job->spans_per_task;
+    if (task >= job->tasks_per_row_block) {
+        int64_t row_block = task / job->tasks_per_row_block;
+        matrix = row_block / job->row_blocks;
+        first_row = row_block % job->row_blocks * job->rows_per_block;
+        first_span = task % job->tasks_per_row_block * job->spans_per_task;
+    }
+    RowBlock block;
+    list_rows(panel, matrix * job->rows + first_row, smaller(job->rows_per_block, job->rows - first_row), &block);
+
+    _Alignas(64) Sum tile[TILE_BYTES / sizeof(Sum)];
+    const int64_t block_bytes = panel->gates * job->strip_stride, span_bytes = job->blocks_per_span * block_bytes;
+    const int64_t spans = smaller(job->spans_per_task, job->spans - first_span);
+    Product product = {.rows = block.rows, .row_count = block.count, .strip_stride = job->strip_stride, .tile = tile};
+    for (int64_t i = 0; i < spans && block.count; i++) {
+        int64_t first = (first_span + (job->backwards ? spans - 1 - i : i)) * job->blocks_per_span;
+        int64_t end = smaller(first + job->blocks_per_span, job->blocks);
+        const char *weights = panel->weights + (matrix * job->blocks + first) * block_bytes;
+        product.strips = (end - first) * panel->gates;
+        product.tile_stride = product.strips * STRIP_COLUMNS;
+        bool last = job->backwards ? first == 0 : end == job->blocks;
+        fill_tile(job, &product, weights, last ? NULL : job->backwards ? weights - span_bytes : weights + span_bytes);
+        panel->epilogue(job->frame, panel->arguments, tile, product.tile_stride * (int64_t)sizeof(Sum),
+                        block.coordinates, block.count, first * STRIP_COLUMNS,
+                        smaller(end * STRIP_COLUMNS, panel->columns));
+    }
+}
+
+/* Returns the work of one span of one block of rows. */
+static int64_t choose_tile(PanelJob *job) {
+    const Panel *panel = job->panel;
+    const int64_t group = smaller(blocks_per_group(panel->gates), job->blocks);
+    const int64_t row_bytes = group * panel->gates * STRIP_COLUMNS * (int64_t)sizeof(Sum);
+    job->row_blocks = 1;
+    job->rows_per_block = job->rows;
+    if (job->rows > BLOCK_ROWS || job->rows * row_bytes > TILE_BYTES) {
+        const int64_t most_rows = smaller(BLOCK_ROWS, TILE_BYTES / row_bytes) / 6 * 6; /* whole patches */
+        job->rows_per_block = divide_up(divide_up(job->rows, divide_up(job->rows, most_rows)), 6) * 6;
+        job->row_blocks = divide_up(job->rows, job->rows_per_block);
+    }
+    const int64_t strip_work = job->strip_stride * WORK_PER_WEIGHT_BYTE +
+                               job->strip_stride / (int64_t)sizeof(Weight) * job->rows_per_block;
+    int64_t groups = 1, work = group * panel->gates * strip_work;
+    while (groups * group < job->blocks && 2 * work <= SPAN_WORK &&
+           2 * groups * row_bytes * job->rows_per_block <= TILE_BYTES / 2)
+        groups *= 2, work *= 2;
+    job->blocks_per_span = groups * group;
+    job->spans = job->blocks_per_span >= job->blocks ? 1 : divide_up(job->blocks, job->blocks_per_span);
+    return work;
+}
+
+void KERNEL(panel)(Frame *frame, const Panel *panel) {
+    PREFER_VNNI(panel, frame, panel)
+    PanelJob job = {frame, panel, .rows = 1, .segments = 1, .blocks = divide_up(panel->columns, STRIP_COLUMNS)};
+    int64_t matrices = 1;
+    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->axis_count; axis++) *
+        (axis < panel->batch_axis_count ? &matrices : &job.rows) *= panel->axes[axis].size;
+    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->segment_axis_count; axis++)
+        job.segments *= panel->segment_axes[axis].size;
+    if (!matrices || !job.rows || !job.blocks)
+        return;
+    job.strip_stride = job.segments * panel->run * LINE_BYTES;
+    job.backwards = panel->position & 1;
+
+    const int64_t span_work = choose_tile(&job), row_blocks = matrices * job.row_blocks;
+    Team *team = span_work * job.spans * row_blocks >= WORK_WORTH_SHARING ? frame->team : NULL;
+    job.spans_per_task = job.spans;
+    job.tasks_per_row_block = 1;
+    if (team && job.spans > 1) {
+        job.spans_per_task = larger(1, smaller(job.spans / 8, 4 * (int64_t)SPAN_WORK / (span_work + 1)));
+        job.tasks_per_row_block = divide_up(job.spans, job.spans_per_task);
+    }
+    encc_team_for(team, row_blocks * job.tasks_per_row_block, job.backwards, run_task, &job);
+    if (team && frame->failure) { /* again in order, so that the first failure is the one reported */
+        frame->failure = 0;
+        encc_team_for(NULL, row_blocks * job.tasks_per_row_block, job.backwards, run_task, &job);
+    }
+}

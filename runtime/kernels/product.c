@@ -1,0 +1,129 @@
+/* The micro-kernels: a few rows by a few strips, with every sum in a register. One function is specialised to each
+ * shape that the registers allow, and a product is covered with shapes of nearly equal size. */
+#include "runtime/kernels/product.h"
+
+enum {
+    STRIP_BUDGET = SUM_REGISTERS / VECTORS_PER_STRIP, /* rows times strips */
+    MAX_ROWS = STRIP_BUDGET < 8 ? STRIP_BUDGET : 8,   /* each takes a general register */
+    USUAL_ROWS = MAX_ROWS < 6 ? MAX_ROWS : 6,
+};
+
+#define UNROLLED _Pragma("clang loop unroll(full)")
+
+/* The part of a product that one call covers. */
+typedef struct Patch {
+    const char *const *rows;
+    const char *weights;
+    Sum *tile;
+    const char *fetch; /* a line here is prefetched at each step */
+    int64_t fetch_stride;
+} Patch;
+
+typedef void MicroKernel(const Product *product, const Patch *patch);
+
+INLINE void multiply_patch(const Product *product, const Patch *patch, const int row_count, const int strips) {
+    const int vectors = strips * VECTORS_PER_STRIP;
+    const int64_t strip_stride = product->strip_stride, fetch_stride = patch->fetch_stride;
+    const char *rows[MAX_ROWS], *weights = patch->weights, *fetch = patch->fetch;
+    Sums sums[MAX_ROWS][GROUP_STRIPS * VECTORS_PER_STRIP];
+    UNROLLED for (int r = 0; r < row_count; r++) {
+        rows[r] = patch->rows[r];
+        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = 0;
+    }
+    if (product->resume) {
+        UNROLLED for (int r = 0; r < row_count; r++) {
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = ((Sums *)(patch->tile + r * product->tile_stride))[v];
+        }
+    }
+    int64_t segment = 0;
+    do {
+        int64_t at = product->offset + segment * product->segment_stride;
+        const int64_t end = at + product->run * (int64_t)sizeof(Sum);
+        _Pragma("clang loop unroll(disable)") do {
+            Sums line[GROUP_STRIPS * VECTORS_PER_STRIP];
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                const Weight *strip = (const Weight *)(weights + v / VECTORS_PER_STRIP * strip_stride);
+                line[v] = load_weights(strip + (ptrdiff_t)(v % VECTORS_PER_STRIP) * SUM_LANES);
+            }
+            UNROLLED for (int r = 0; r < row_count; r++) {
+                Sums a = load_step(rows[r] + at);
+                UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(sums[r][v], a, line[v]);
+            }
+            if (row_count > 3) {
+                __builtin_prefetch(fetch, 0, 2);
+                fetch += fetch_stride;
+            }
+            weights += LINE_BYTES;
+            at += sizeof(Sum);
+        }
+        while (at != end)
+            ;
+    } while (++segment < product->segments);
+    Sum *tile = patch->tile;
+    const int64_t tile_stride = product->tile_stride;
+    UNROLLED for (int r = 0; r < row_count; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++)((Sums *)(tile + r * tile_stride))[v] = sums[r][v];
+    }
+}
+
+#define FOR_STRIPS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
+#define FOR_SHAPES(X)                                                                                                  \
+    FOR_STRIPS(X, 1) FOR_STRIPS(X, 2) FOR_STRIPS(X, 3) FOR_STRIPS(X, 4)                                                \
+    FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7) FOR_STRIPS(X, 8)
+
+#define DEFINE_SHAPE(rows, strips)                                                                                     \
+    static void JOIN(KERNEL(patch), rows##x##strips)(const Product *product, const Patch *patch) {                     \
+        if ((rows) * (strips) <= STRIP_BUDGET)                                                                         \
+            multiply_patch(product, patch, rows, strips);                                                              \
+    }
+#define LIST_SHAPE(rows, strips) JOIN(KERNEL(patch), rows##x##strips),
+
+FOR_SHAPES(DEFINE_SHAPE)
+static MicroKernel *const SHAPES[] = {FOR_SHAPES(LIST_SHAPE)};
+
+/* The first of the fewest nearly equal parts of at most `limit`. */
+INLINE int32_t first_part(int32_t total, int32_t limit) {
+    if (total <= limit)
+        return total;
+    int32_t parts = (total + limit - 1) / limit;
+    return (total + parts - 1) / parts;
+}
+
+/* All rows by some strips. The patches share the prefetching of the upcoming strips. */
+static void multiply_strips(const Product *product, int64_t first_strip, int32_t strips) {
+    const int32_t most_rows = (int32_t)smaller(MAX_ROWS, STRIP_BUDGET / strips), row_count = (int32_t)product->row_count;
+    const int32_t patches = (row_count + most_rows - 1) / most_rows, sharers = patches / strips;
+    const int32_t fewer_rows = row_count / patches, fuller_patches = row_count % patches;
+    const int64_t start = first_strip * product->strip_stride;
+    Patch patch = {product->rows, product->weights + start, product->tile + first_strip * STRIP_COLUMNS};
+    for (int32_t i = 0, strip = 0, part = 0; i < patches; i++) {
+        patch.fetch = patch.weights;
+        patch.fetch_stride = 0;
+        if (product->upcoming && strip < strips) {
+            patch.fetch_stride = sharers > 1 ? (LINE_BYTES + sharers - 1) / sharers : LINE_BYTES;
+            patch.fetch = product->upcoming + start + strip * product->strip_stride +
+                          part * patch.fetch_stride * product->run * product->segments;
+            if (++part >= sharers)
+                part = 0, strip++;
+        }
+        int32_t rows = fewer_rows + (i < fuller_patches);
+        SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
+        patch.rows += rows;
+        patch.tile += rows * product->tile_stride;
+    }
+}
+
+void KERNEL(multiply)(const Product *product) {
+    const int32_t rows = (int32_t)product->row_count, total = (int32_t)product->strips;
+    const int32_t most_strips = (int32_t)smaller(GROUP_STRIPS, STRIP_BUDGET / (rows < USUAL_ROWS ? rows : USUAL_ROWS));
+    for (int32_t first = 0, strips = 0; first < total; first += strips) {
+        strips = total - first >= 2 * most_strips ? most_strips : first_part(total - first, most_strips);
+        if (rows > USUAL_ROWS || rows > 3) {
+            multiply_strips(product, first, strips);
+            continue;
+        }
+        const char *weights = product->weights + first * product->strip_stride;
+        Patch patch = {product->rows, weights, product->tile + (ptrdiff_t)first * STRIP_COLUMNS};
+        SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
+    }
+}

@@ -1,0 +1,28 @@
+/* The product of some rows with some strips of weights, into a tile of sums. */
+#ifndef ENCC_RUNTIME_KERNELS_PRODUCT_H
+#define ENCC_RUNTIME_KERNELS_PRODUCT_H
+
+#include "runtime/kernels/format.h"
+
+/* Strips that are read side by side. Several streams keep more requests to memory in flight than one. */
+enum { GROUP_STRIPS = 4 };
+
+typedef struct Product {
+    const char *const *rows;
+    int64_t row_count;
+    /* Each row gives `segments` runs of `run` steps, the first at `offset` bytes. Neither count is 0. */
+    int64_t offset, run, segments, segment_stride;
+    const char *weights; /* the first strip, at the first step */
+    int64_t strips, strip_stride;
+    Sum *tile;
+    int64_t tile_stride; /* in sums */
+    bool resume;         /* the sums go on from what the tile holds, not from zero */
+    const char *upcoming; /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
+} Product;
+
+void KERNEL(multiply)(const Product *product);
+
+/* How many sets of 16 columns, with all their gates, make a group. */
+INLINE int64_t blocks_per_group(int64_t gates) { return gates == 1 ? GROUP_STRIPS : gates == 2 ? GROUP_STRIPS / 2 : 1; }
+
+#endif

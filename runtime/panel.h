@@ -1,0 +1,77 @@
+/* The panel: rows times packed weights, handed tile by tile to a generated epilogue. It is every matrix product,
+ * convolution and recurrent step.
+ *
+ * Weights are packed in strips of 16 columns, the same for every instruction set. A strip holds its columns for
+ * each step of the depth in turn; in the 8-bit formats a step is four elements, which lie together for each column.
+ * The strips of the gates alternate: columns 0-15 of every gate, then columns 16-31 of every gate, and so on.
+ * Each sum is one chain of multiply-adds, whatever the shape of the tile that it falls in. */
+#ifndef ENCC_RUNTIME_PANEL_H
+#define ENCC_RUNTIME_PANEL_H
+
+#include "runtime/program.h"
+
+enum {
+    STRIP_COLUMNS = 16,
+    PANEL_MAX_GATES = 8,
+    PANEL_MAX_AXES = 6,
+    PANEL_MAX_SEGMENT_AXES = 3,
+    SWEEP_MAX_ROWS = 24,
+    BYTES_PER_DEPTH_STEP = 4, /* in the 8-bit formats */
+};
+
+/* Row i of the tile has the coordinates at i * axis_count, and the sums for the given columns in the strips' order. */
+typedef void Epilogue(Frame *frame, const int64_t *arguments, const void *tile, int64_t tile_stride,
+                      const int64_t *coordinates, int64_t rows, int64_t first_column, int64_t end_column);
+
+typedef struct PanelAxis {
+    int64_t size, stride; /* strides are in bytes, here and below */
+} PanelAxis;
+
+typedef struct Panel {
+    const char *a;
+    const char *weights; /* a packed matrix for each index of the batch axes */
+    int64_t columns, gates;
+    Epilogue *epilogue;
+    const int64_t *arguments;
+
+    /* A row of `a` is a contiguous run at each index of the segment axes, as the taps of a convolution are. */
+    int64_t run; /* in steps of the depth */
+    int64_t segment_axis_count;
+
+    /* If there are lengths, the last axis counts their rows. A row is skipped unless its length exceeds `position`
+     * plus, if there are two axes, the first coordinate. */
+    const int64_t *lengths;
+    int64_t position; /* its parity also alternates the order of the columns, so the cache serves the next step */
+
+    /* For a sweep: where the epilogue puts the next step's `a`, with the same strides, and sweep_bytes of memory
+     * that last through the recurrence. `first_step` is the position at which it starts. */
+    const char *next_a;
+    char *memory;
+    int64_t first_step;
+
+    int64_t axis_count, batch_axis_count;
+    PanelAxis segment_axes[PANEL_MAX_SEGMENT_AXES];
+    PanelAxis axes[PANEL_MAX_AXES];
+} Panel;
+
+/* Named encc_panel_FORMAT_LEVEL. encc_sweep_FORMAT_LEVEL gives the same sums in another order, for a square matrix
+ * per gate, one axis and no segments. */
+typedef void PanelKernel(Frame *frame, const Panel *panel);
+
+/* The bytes of a sweep's memory are SWEEP_HEADER_BYTES, plus two sums for each row and packed column. */
+enum { SWEEP_HEADER_BYTES = 64 };
+
+/* Packs one gate of weights that only `run` knows. Strides are in bytes. */
+typedef struct Packing {
+    char *target;
+    const char *source;
+    int64_t element_bytes;
+    int64_t depth, depth_stride, columns, column_stride;
+    int64_t gate, gates;
+    int64_t axis_count;
+    PanelAxis axes[PANEL_MAX_AXES]; /* the batch */
+} Packing;
+
+void encc_pack(Frame *frame, const Packing *packing);
+
+#endif

@@ -1,0 +1,97 @@
+#include "runtime/processor.h"
+
+#include "runtime/system.h"
+
+int64_t encc_nanoseconds(void) {
+    Time now;
+    clock_gettime(CLOCK_STEADY, &now);
+    return now.seconds * 1000000000 + now.nanoseconds;
+}
+
+#ifdef __aarch64__
+
+Level encc_level(void) { return LEVEL_BASELINE; }
+
+bool encc_has_byte_products(void) { return false; }
+
+uint64_t encc_enter_float_mode(void) {
+    const uint64_t flush_to_zero = 1U << 24;
+    uint64_t mode = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    encc_restore_float_mode(flush_to_zero);
+    return mode;
+}
+
+void encc_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+
+#else
+
+#include <cpuid.h>
+
+enum { LEVEL_BITS = 0xFF, BYTE_PRODUCTS = 0x100, DETECTED = 0x200 };
+enum { STATE_AVX = 0x06, STATE_AVX512 = 0xE6 }; /* the registers that the system must save */
+
+typedef struct Leaf {
+    unsigned a, b, c, d;
+} Leaf;
+
+static Leaf leaf(unsigned number, unsigned part) {
+    Leaf result = {0};
+    __get_cpuid_count(number, part, &result.a, &result.b, &result.c, &result.d);
+    return result;
+}
+
+static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+static Level supported_level(void) {
+    const unsigned basic = bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_OSXSAVE | bit_AVX | bit_FMA |
+                           bit_F16C | bit_MOVBE;
+    if (!has(leaf(1, 0).c, basic) || !has(leaf(0x80000001, 0).c, bit_LZCNT))
+        return LEVEL_BASELINE;
+    unsigned state = 0, extended = leaf(7, 0).b;
+    __asm__("xgetbv" : "=a"(state) : "c"(0) : "edx");
+    if (!has(state, STATE_AVX) || !has(extended, bit_AVX2 | bit_BMI | bit_BMI2))
+        return LEVEL_BASELINE;
+    const unsigned wide = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+    return has(state, STATE_AVX512) && has(extended, wide) ? LEVEL_X86_64_V4 : LEVEL_X86_64_V3;
+}
+
+static Level allowed_level(void) {
+    static const char *const NAMES[] = {"x86-64", "x86-64-v3"};
+    const char *cap = getenv("ENCC_MAX_LEVEL");
+    for (int level = 0; cap && level < LEVEL_X86_64_V4; level++)
+        for (int i = 0; cap[i] == NAMES[level][i]; i++)
+            if (!cap[i])
+                return (Level)level;
+    return LEVEL_X86_64_V4;
+}
+
+/* Asking the processor is slow in a virtual machine, so the answer is kept. */
+static unsigned features(void) {
+    static unsigned kept;
+    unsigned found = __atomic_load_n(&kept, __ATOMIC_RELAXED);
+    if (found)
+        return found;
+    Level level = supported_level(), allowed = allowed_level();
+    level = level < allowed ? level : allowed;
+    bool products = level == LEVEL_X86_64_V4 ? has(leaf(7, 0).c, bit_AVX512VNNI)
+                                             : level == LEVEL_X86_64_V3 && has(leaf(7, 1).a, bit_AVXVNNI);
+    found = DETECTED | level | (products && !getenv("ENCC_NO_VNNI") ? BYTE_PRODUCTS : 0);
+    __atomic_store_n(&kept, found, __ATOMIC_RELAXED);
+    return found;
+}
+
+Level encc_level(void) { return (Level)(features() & LEVEL_BITS); }
+
+bool encc_has_byte_products(void) { return features() & BYTE_PRODUCTS; }
+
+uint64_t encc_enter_float_mode(void) {
+    const unsigned flush_results = 0x8000, mask_exceptions = 0x1F80, flush_operands = 0x40;
+    unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(flush_results | mask_exceptions | flush_operands);
+    return mode;
+}
+
+void encc_restore_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+
+#endif

@@ -1,0 +1,29 @@
+/* The processor that a library finds itself on. */
+#ifndef ENCC_RUNTIME_PROCESSOR_H
+#define ENCC_RUNTIME_PROCESSOR_H
+
+#include "runtime/program.h"
+
+#include <stdbool.h>
+
+/* The best level that the processor and the system support, capped by the environment's ENCC_MAX_LEVEL. */
+Level encc_level(void);
+
+/* Whether that level's vectors have the instruction that sums products of bytes (VNNI). ENCC_NO_VNNI hides it. */
+bool encc_has_byte_products(void);
+
+/* Rounds to nearest, masks exceptions and flushes denormals. Returns the mode to restore afterwards. */
+uint64_t encc_enter_float_mode(void);
+void encc_restore_float_mode(uint64_t mode);
+
+int64_t encc_nanoseconds(void);
+
+static inline void spin_hint(void) {
+#ifdef __aarch64__
+    __asm__ volatile("isb");
+#else
+    __builtin_ia32_pause();
+#endif
+}
+
+#endif

@@ -1,0 +1,82 @@
+/* What generated code and the runtime agree on. Every field is eight bytes wide on every target, so the backend
+ * takes its offsets from these declarations. */
+#ifndef ENCC_RUNTIME_PROGRAM_H
+#define ENCC_RUNTIME_PROGRAM_H
+
+#include "runtime/encc.h"
+
+/* Instruction sets, each including those before it on its architecture. AArch64 has only the first. */
+typedef enum Level { LEVEL_BASELINE, LEVEL_X86_64_V3, LEVEL_X86_64_V4, LEVEL_COUNT } Level;
+
+enum {
+    WORKSPACE_ALIGNMENT = 64,
+    FRAME_MAX_SLOTS = 4096, /* the frame lives on the caller's stack */
+    FRAME_SHOWN = 7,
+};
+
+typedef void (*Kernel)(void);
+
+/* The state of one call of plan or run. */
+typedef struct Frame {
+    struct Team *team;     /* NULL on one thread */
+    const Kernel *kernels; /* the program's, for this processor */
+    char *workspace;
+    int64_t workspace_bytes;
+    int64_t work;    /* an estimate, in the units of team.h */
+    int64_t failure; /* 0, or 1 + the index of a Failure */
+    int64_t shown[FRAME_SHOWN];
+    int64_t slots[]; /* the inputs' data, the outputs' data, then whatever the backend assigns */
+} Frame;
+
+/* A way for a call to fail. In the message, the byte i + 1 stands for shown[i]. */
+typedef struct Failure {
+    const char *message;
+    int64_t status;
+} Failure;
+
+typedef struct Description {
+    const encc_model *model;
+    /* For each input and then each output, ENCC_MAX_RANK numbers: the slots of its sizes that vary. */
+    const int64_t *size_slots;
+    const Failure *failures;
+    int64_t slot_count;
+    const Kernel *kernels[LEVEL_COUNT]; /* NULL for a level that the library lacks */
+    /* Both return nonzero after setting the frame's failure.
+     * prepare checks the sizes and fills in the outputs' sizes, workspace_bytes and work. */
+    int64_t (*prepare)(Frame *frame);
+    int64_t (*compute)(Frame *frame);
+} Description;
+
+/* encc_model's plan and run, for a given program. */
+encc_status encc_plan(const encc_tensor *inputs, encc_tensor *outputs, const encc_pool *pool, size_t *workspace_bytes,
+                      encc_error *error, const Description *program);
+encc_status encc_run(const encc_tensor *inputs, encc_tensor *outputs, encc_pool *pool, void *workspace,
+                     size_t workspace_bytes, encc_error *error, const Description *program);
+encc_status encc_pool_create(int32_t threads, encc_pool **pool);
+void encc_pool_destroy(encc_pool *pool);
+
+/* Records a failure found by a kernel, unless an earlier one stands. Any thread may call it. */
+void encc_fail(Frame *frame, int64_t failure, int64_t shown_0, int64_t shown_1);
+
+/* A generated loop nest. Its units are independent, and it computes those from `first` to before `end`. */
+typedef void Nest(Frame *frame, const int64_t *arguments, int64_t first, int64_t end);
+
+/* Runs all units, on several threads if `work` repays it. */
+void encc_nest(Frame *frame, Nest *nest, const int64_t *arguments, int64_t units, int64_t work);
+
+/* Rows that have ended take their bytes from `source`, or zeros if that is NULL. */
+typedef struct RowMask {
+    char *target;
+    const char *source;
+    int64_t rows, row_bytes, row_stride;
+    const int64_t *lengths;
+    int64_t position;
+} RowMask;
+
+void encc_mask_rows(const RowMask *mask);
+
+/* For each dense row of keys, the indices that sort it: ascending, stably, NaN last. */
+void encc_sort_i64(const int64_t *keys, int64_t *indices, int64_t rows, int64_t length);
+void encc_sort_f64(const double *keys, int64_t *indices, int64_t rows, int64_t length);
+
+#endif

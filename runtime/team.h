@@ -1,0 +1,36 @@
+/* The threads of one run.
+ *
+ * A run enters its pool once. The first job to begin leads: it runs the program, and posts tasks for whichever other
+ * jobs have begun by then. It waits only for tasks that someone has taken, so any pool serves, even a serial one.
+ * Tasks are cut by sizes alone or compute each result whole, so no result depends on who ran it. */
+#ifndef ENCC_RUNTIME_TEAM_H
+#define ENCC_RUNTIME_TEAM_H
+
+#include "runtime/encc.h"
+
+#include <stdbool.h>
+
+/* Work is counted in about the time of one multiply-add of a large matrix product. */
+enum {
+    WORK_PER_WEIGHT_BYTE = 2, /* for reading it from beyond the first cache */
+    WORK_PER_NEST_OPERATION = 4,
+    WORK_WORTH_SHARING = 1 << 19, /* a few microseconds: several times the cost of posting tasks */
+};
+
+typedef struct Team Team;
+typedef void Task(void *context, int64_t index);
+
+/* Calls lead(team, context) on one of the pool's threads, with the others at hand. */
+void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context);
+
+/* How many threads could take tasks now. The team may be NULL, here and below. */
+int encc_team_size(const Team *team);
+
+/* Runs tasks 0 to count - 1. Each thread starts on the same share of them every time, so that it finds their data in
+ * its cache, and then helps the others. `backwards` runs each share from its end. */
+void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context);
+
+/* Waits until a counter that running tasks raise is at least `goal`, and returns it. */
+int64_t encc_team_wait(Team *team, const int64_t *counter, int64_t goal);
+
+#endif
