@@ -61,4 +61,6 @@ endforeach()
 file(CONFIGURE OUTPUT images.s CONTENT ".section .data.rel.ro, \"aw\"\n.balign 8\n.globl RUNTIME_IMAGES
 RUNTIME_IMAGES:\n${table}  .quad 0, 0, 0\n.section .rodata\n${contents}.section .note.GNU-stack, \"\", %progbits\n")
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/images.s PROPERTIES OBJECT_DEPENDS "${images}")
-add_library(encc_runtime_images STATIC ${CMAKE_CURRENT_BINARY_DIR}/images.s)
+
+# The compiler asks which level is native in the same way as its libraries do.
+add_library(encc_runtime_images STATIC ${CMAKE_CURRENT_BINARY_DIR}/images.s processor.c)

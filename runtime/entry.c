@@ -97,7 +97,7 @@ static encc_status outcome(const Call *call) {
 static encc_status prepare(const Call *call, const encc_tensor *inputs, const encc_tensor *outputs) {
     const encc_model *model = call->model;
     Frame *frame = call->frame;
-    *frame = (Frame){0};
+    *frame = (Frame){.weights = call->program->weights};
     for (int level = (int)encc_level(); level >= 0 && !frame->kernels; level--)
         frame->kernels = call->program->kernels[level];
     if (!frame->kernels)

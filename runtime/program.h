@@ -20,6 +20,7 @@ typedef void (*Kernel)(void);
 typedef struct Frame {
     struct Team *team;     /* NULL on one thread */
     const Kernel *kernels; /* the program's, for this processor */
+    const char *weights;
     char *workspace;
     int64_t workspace_bytes;
     int64_t work;    /* an estimate, in the units of team.h */
@@ -36,6 +37,7 @@ typedef struct Failure {
 
 typedef struct Description {
     const encc_model *model;
+    const char *weights;
     /* For each input and then each output, ENCC_MAX_RANK numbers: the slots of its sizes that vary. */
     const int64_t *size_slots;
     const Failure *failures;

@@ -1,0 +1,89 @@
+/* The backend's three stages: schedule the graph, emit the glue and a module of kernels for each target, compile. */
+#include "backend/backend.h"
+
+#include "backend/emit/glue.h"
+#include "backend/emit/machine.h"
+#include "support/diagnostics.h"
+
+bool backend_knows_target(const char *target) { return targets_named(target).count > 0; }
+
+static const char *library_name(const BackendOptions *options) { return options->name ? options->name : "encc"; }
+
+static Modules emit_modules(Schedule *schedule, const BackendOptions *options) {
+    Targets targets = targets_named(options->target);
+    REQUIRE(targets.count);
+    Glue glue = {code_new(target_baseline(targets.items[0])), schedule};
+    emit_entry(&glue, library_name(options), targets, options->profile);
+    Modules modules = {0};
+    PUSH(modules, glue.c);
+    FOR_EACH(target, targets) {
+        Code *c = code_new(target);
+        FOR_EACH(entry, glue.table)
+            if (entry.step)
+                (entry.step->panel ? emit_epilogue : emit_nest)(c, format("%s_%s", entry.name, target->suffix),
+                                                                &entry.step->computation);
+        PUSH(modules, c);
+    }
+    return modules;
+}
+
+static void write_weights(void *context, FILE *file) { weights_write(context, file); }
+
+Program backend_compile(const Graph *graph, const BackendOptions *options) {
+    Schedule *schedule = schedule_graph(graph);
+    Modules modules = emit_modules(schedule, options);
+    const Target *target = modules.items[0]->target;
+    Program program = {target->architecture, .weight_bytes = (size_t)schedule->weights.bytes,
+                       .write_weights = write_weights, .context = &schedule->weights};
+    Bytes *objects = compile_modules(modules, FORM_OBJECT);
+    for (int i = 0; i < modules.count; i++)
+        PUSH(program.objects, objects[i]);
+    PUSH(program.objects, runtime_image(target->runtime));
+    PUSH(program.exports, format("%s_entry", library_name(options)));
+    if (options->profile)
+        PUSH(program.exports, format("%s_profile", library_name(options)));
+    return program;
+}
+
+static const char *generated_text(const Graph *graph, const BackendOptions *options, Form form) {
+    Modules modules = emit_modules(schedule_graph(graph), options);
+    Bytes *parts = compile_modules(modules, form);
+    Text text = {0};
+    for (int i = 0; i < modules.count; i++)
+        text_append(&text, parts[i].data, parts[i].size);
+    return text_string(&text);
+}
+
+const char *backend_llvm_text(const Graph *graph, const BackendOptions *options) {
+    return generated_text(graph, options, FORM_LLVM);
+}
+
+const char *backend_assembly(const Graph *graph, const BackendOptions *options) {
+    return generated_text(graph, options, FORM_ASSEMBLY);
+}
+
+static int64_t place_estimate(const Bank *bank) {
+    int64_t bytes = 0;
+    FOR_EACH(size, bank->sizes)
+        bytes = size_estimate(size) > bytes ? size_estimate(size) : bytes;
+    return bytes;
+}
+
+PlannedBuffers backend_workspace_layout(const Graph *graph) {
+    Schedule *schedule = schedule_graph(graph);
+    Map starts = {0};
+    int64_t end = schedule->fixed_bytes;
+    FOR_EACH(bank, schedule->banks) {
+        map_put_pointer(&starts, bank, duplicate(&end, sizeof end));
+        end += bank->places * place_estimate(bank);
+    }
+    PlannedBuffers layout = {0};
+    FOR_EACH(buffer, schedule->buffers) {
+        int64_t offset = buffer->offset;
+        if (buffer->bank)
+            offset = *(int64_t *)map_get_pointer(&starts, buffer->bank) + offset * place_estimate(buffer->bank);
+        if (buffer->first_step >= 0)
+            PUSH(layout, {buffer->value, offset, size_estimate(buffer->bytes), buffer->first_step, buffer->last_step});
+    }
+    return layout;
+}

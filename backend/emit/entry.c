@@ -1,0 +1,212 @@
+/* What a library exports: its encc_model, and behind that the Description that the runtime works from. */
+#include "backend/emit/glue.h"
+
+#include "runtime/profile.h"
+#include "runtime/team.h"
+#include "support/diagnostics.h"
+
+/* Work beyond this is plainly worth sharing, so its terms need not be added up. */
+enum { WORK_TERMS = 64 };
+
+typedef struct Ports {
+    Expressions inputs, outputs, size_slots;
+    LIST(Size) output_sizes; /* those that vary */
+    int first_output_slot;
+} Ports;
+
+static Expression word(Code *c, int64_t number) { return LLVMConstInt(c->i32, (uint64_t)number, true); }
+
+static Expression describe_port(Glue *g, Ports *ports, const char *name, const Value *value, bool is_input) {
+    Code *c = g->c;
+    if (value->shape.rank > ENCC_MAX_RANK)
+        fail("'%s' has %d axes, and a port may have at most %d", name, value->shape.rank, ENCC_MAX_RANK);
+    Expressions sizes = {0}, texts = {0};
+    int flags = is_input && g->schedule->read_by_plan.items[value->index] ? ENCC_PORT_READ_BY_PLAN : 0;
+    for (int axis = 0; axis < ENCC_MAX_RANK; axis++) {
+        Size size = axis < value->shape.rank ? value->shape.dims[axis] : NULL;
+        int slot = 0;
+        if (size && !size_is_constant(size) && is_input) {
+            slot = schedule_symbol_slot(g->schedule, size_as_symbol(size));
+        } else if (size && !size_is_constant(size)) {
+            slot = schedule_new_slots(g->schedule, 1);
+            ports->first_output_slot = ports->output_sizes.count ? ports->first_output_slot : slot;
+            PUSH(ports->output_sizes, size);
+        }
+        flags |= size && size->running ? ENCC_PORT_BOUNDED : 0;
+        PUSH(ports->size_slots, integer(c, slot));
+        PUSH(sizes, integer(c, !size ? 0 : size_is_constant(size) ? size->constant : -1));
+        const char *text = !size ? NULL : size_as_symbol(size) ? size_as_symbol(size)->name : size_text(size);
+        PUSH(texts, text ? constant_string(c, text) : LLVMConstNull(c->pointer));
+    }
+    return constant_record(c, ARGUMENTS(constant_string(c, name), word(c, value->dtype), word(c, value->shape.rank),
+                                        constant_array(c, c->i64, sizes), constant_array(c, c->pointer, texts),
+                                        word(c, flags)));
+}
+
+static Ports describe_ports(Glue *g) {
+    const Graph *graph = g->schedule->graph;
+    Ports ports = {0};
+    FOR_EACH(input, graph->body->parameters)
+        PUSH(ports.inputs, describe_port(g, &ports, graph->input_names.items[input_index], input, true));
+    FOR_EACH(output, graph->body->yields)
+        PUSH(ports.outputs, describe_port(g, &ports, graph->output_names.items[output_index], output, false));
+    return ports;
+}
+
+/* Only steps that threads could share count, so a long run of tiny ones does not wake the pool. */
+static Expression emit_work(Glue *g, Steps steps, Size trips, int *terms) {
+    Code *c = g->c;
+    Expression total = integer(c, 0), threshold = integer(c, WORK_WORTH_SHARING), plenty = integer(c, SIZE_LIMIT);
+    FOR_EACH(step, steps) {
+        Size work = size_upper_bound(step_work(step)), inner_trips = trips;
+        if (step->kind == STEP_LOOP)
+            inner_trips = size_upper_bound(step->node->attributes.length);
+        if (work->highest >= WORK_WORTH_SHARING && (*terms)++ >= WORK_TERMS)
+            return plenty;
+        if (work->highest >= WORK_WORTH_SHARING) {
+            Expression each = glue_size(g, work), all = multiply(c, each, glue_size(g, trips));
+            total = add(c, total, choose(c, compare(c, LLVMIntULT, each, threshold), integer(c, 0), all));
+        }
+        for (int i = 0; i < 2; i++)
+            total = add(c, total, emit_work(g, step->bodies[i], inner_trips, terms));
+    }
+    return total;
+}
+
+static void lay_out_workspace(Glue *g) {
+    Code *c = g->c;
+    Expression total = integer(c, g->schedule->fixed_bytes), margin = integer(c, WORKSPACE_ALIGNMENT - 1);
+    FOR_EACH(bank, g->schedule->banks) {
+        Expression place = integer(c, 0);
+        FOR_EACH(size, bank->sizes)
+            place = greatest(c, place, glue_size(g, size));
+        place = LLVMBuildAnd(c->builder, checked_add(g, place, margin), integer(c, -WORKSPACE_ALIGNMENT), "");
+        store_slot(g, bank->slot, total);
+        store_slot(g, bank->slot + 1, place);
+        total = checked_add(g, total, checked_multiply(g, place, integer(c, bank->places)));
+    }
+    checked_add(g, total, margin);
+    store_field(c, g->frame, offsetof(Frame, workspace_bytes), total);
+}
+
+static Expression emit_prepare(Glue *g, const Ports *ports) {
+    Code *c = g->c;
+    Expression steps = emit_steps(g, g->schedule->planning, true);
+    begin_glue(g, "prepare", true);
+    call_glue(g, steps);
+    FOR_EACH(size, ports->output_sizes)
+        store_slot(g, ports->first_output_slot + size_index, glue_size(g, size_max(size_upper_bound(size), size_of(0))));
+    FOR_EACH(output, g->schedule->graph->body->yields) {
+        Expression bytes = integer(c, dtype_bytes(output->dtype));
+        for (int axis = 0; axis < output->shape.rank; axis++)
+            bytes = checked_multiply(g, bytes, glue_size(g, size_upper_bound(output->shape.dims[axis])));
+    }
+    lay_out_workspace(g);
+    Expression overflow = g->overflow;
+    g->overflow = NULL; /* an estimate may wrap */
+    store_field(c, g->frame, offsetof(Frame, work), emit_work(g, g->schedule->running, size_of(1), &(int){0}));
+    g->overflow = overflow;
+    end_glue(g);
+    return c->function;
+}
+
+static Expression emit_compute(Glue *g, const Ports *ports) {
+    Expression steps = emit_steps(g, g->schedule->running, false);
+    begin_glue(g, "compute", false);
+    call_glue(g, steps);
+    FOR_EACH(size, ports->output_sizes)
+        if (size->running)
+            store_slot(g, ports->first_output_slot + size_index, glue_size(g, size));
+    end_glue(g);
+    return g->c->function;
+}
+
+static Expression array_global(Code *c, Expressions elements) { return constant_global(c, constant_array(c, c->i64, elements)); }
+
+static Expression kernel_tables(Glue *g, Targets targets) {
+    Code *c = g->c;
+    Expressions tables = {0};
+    for (int level = 0; level < LEVEL_COUNT; level++)
+        PUSH(tables, LLVMConstNull(c->pointer));
+    FOR_EACH(target, targets) {
+        Expressions kernels = {0};
+        FOR_EACH(entry, g->table)
+            PUSH(kernels, declare_function(c, format("%s_%s", entry.name, target->suffix), "v"));
+        tables.items[target->level] = array_global(c, kernels);
+    }
+    return constant_array(c, c->pointer, tables);
+}
+
+static Expression failure_table(Glue *g) {
+    Expressions rows = {0};
+    FOR_EACH(site, g->schedule->failures)
+        PUSH(rows, constant_record(g->c, ARGUMENTS(constant_string(g->c, site.message), integer(g->c, site.status))));
+    return array_global(g->c, rows);
+}
+
+/* A global that can be referred to before it has a value. */
+static Expression reserve_global(Code *c, const char *name) {
+    Expression global = LLVMAddGlobal(c->module, LLVMArrayType2(c->byte, 0), name);
+    LLVMSetVisibility(global, LLVMHiddenVisibility);
+    return global;
+}
+
+static void settle_global(Expression reserved, Expression global) {
+    LLVMReplaceAllUsesWith(reserved, global);
+    LLVMDeleteGlobal(reserved);
+}
+
+static Expression export_global(Code *c, const char *name, Expression value) {
+    Expression global = constant_global(c, value);
+    LLVMSetValueName2(global, name, __builtin_strlen(name));
+    LLVMSetLinkage(global, LLVMExternalLinkage);
+    return global;
+}
+
+/* Calls the runtime's function of that name, with the description as one more argument. */
+static Expression emit_wrapper(Code *c, const char *name, const char *signature, Expression description) {
+    Expression target = declare_function(c, format("encc_%s", name), format("%sp", signature));
+    begin_function(c, format("encc_model_%s", name), signature);
+    Expressions arguments = {0};
+    for (int i = 0; signature[i + 1]; i++)
+        PUSH(arguments, parameter(c, i));
+    PUSH(arguments, description);
+    LLVMBuildRet(c->builder, call(c, target, arguments));
+    return c->function;
+}
+
+static void export_profile(Glue *g, const char *name) {
+    Code *c = g->c;
+    Expressions rows = {0};
+    Expression zero = integer(c, 0);
+    FOR_EACH(step, g->profiled) {
+        const char *node = step->node && step->node->origin ? step->node->origin->name : "(ports)";
+        PUSH(rows, constant_record(c, ARGUMENTS(constant_string(c, node), constant_string(c, step_kernel_name(step)), zero,
+                                                zero, zero, zero)));
+    }
+    Expression table = array_global(c, rows);
+    LLVMSetGlobalConstant(table, false);
+    settle_global(g->profile_rows, table);
+    export_global(c, format("%s_profile", name), constant_record(c, ARGUMENTS(integer(c, rows.count), table)));
+}
+
+void emit_entry(Glue *g, const char *name, Targets targets, bool profile) {
+    Code *c = g->c;
+    g->overflow_failure = schedule_new_failure(g->schedule, NULL, STATUS_SHAPE, "sizes overflow for inputs of these shapes");
+    g->profile_rows = profile ? reserve_global(c, "") : NULL;
+    Ports ports = describe_ports(g);
+    Expression prepare = emit_prepare(g, &ports), compute = emit_compute(g, &ports), description = reserve_global(c, "");
+    Expression plan = emit_wrapper(c, "plan", "wppppp", description), run = emit_wrapper(c, "run", "wppppip", description);
+    Expressions model = ARGUMENTS(word(c, ENCC_ABI_VERSION), word(c, sizeof(encc_model)), word(c, ports.inputs.count),
+                                  word(c, ports.outputs.count), array_global(c, ports.inputs), array_global(c, ports.outputs),
+                                  plan, run, declare_function(c, "encc_pool_create", "wwp"),
+                                  declare_function(c, "encc_pool_destroy", "vp"));
+    export_global(c, format("%s_entry", name), constant_record(c, model));
+    /* The runtime reads a private copy, since another library's export could take the place of this one's. */
+    Expressions fields = ARGUMENTS(constant_global(c, constant_record(c, model)), reserve_global(c, WEIGHTS_SYMBOL),
+                                   array_global(c, ports.size_slots), failure_table(g),
+                                   integer(c, g->schedule->slot_count), kernel_tables(g, targets), prepare, compute);
+    settle_global(description, constant_global(c, constant_record(c, fields)));
+    if (profile)
+        export_profile(g, name);
+}

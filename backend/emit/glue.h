@@ -1,0 +1,53 @@
+/* The glue: the functions that compute sizes and addresses and call one kernel after another.
+ * It is compiled once, for the architecture's baseline, and finds its kernels in the frame's table. */
+#ifndef ENCC_BACKEND_EMIT_GLUE_H
+#define ENCC_BACKEND_EMIT_GLUE_H
+
+#include "backend/emit/kernel.h"
+
+/* A row of the table: a kernel of the runtime, or one to generate. Each target adds its suffix to the name. */
+typedef struct TableEntry {
+    const char *name;
+    const Step *step; /* NULL for the runtime's */
+} TableEntry;
+
+typedef struct Glue {
+    Code *c;
+    Schedule *schedule;
+    LIST(TableEntry) table;
+    Map table_rows;
+    Expression profile_rows; /* NULL unless profiling */
+    LIST(const Step *) profiled;
+    int function_count, overflow_failure;
+
+    /* Of the function being built. */
+    Expression frame, descriptor, arguments;
+    Map known;           /* sizes and atoms that have been computed */
+    Expression overflow; /* whether one of them overflowed; NULL if nobody asks */
+} Glue;
+
+/* sizes.c */
+Expression glue_size(Glue *g, Size size);
+Expression glue_address(Glue *g, const View *view);
+Expression checked_add(Glue *g, Expression a, Expression b);
+Expression checked_multiply(Glue *g, Expression a, Expression b);
+Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot);
+void store_slot(Glue *g, int64_t slot, Expression value);
+void store_symbol(Glue *g, const Symbol *symbol, Expression value);
+
+/* calls.c: the steps that call a kernel, and how much work they are (runtime/team.h). */
+void emit_kernel_call(Glue *g, const Step *step);
+Size step_work(const Step *step);
+const char *step_kernel_name(const Step *step);
+int argument_count(const Step *step);
+
+/* steps.c. Glue functions take the frame, and return nonzero after a failure. */
+void begin_glue(Glue *g, const char *name, bool checks_overflow);
+void end_glue(Glue *g);
+void call_glue(Glue *g, Expression function);
+Expression emit_steps(Glue *g, Steps steps, bool planning);
+
+/* entry.c: everything that the library exports. */
+void emit_entry(Glue *g, const char *name, Targets targets, bool profile);
+
+#endif

@@ -1,0 +1,23 @@
+/* The generated kernels: loop nests, and the epilogues of panels.
+ *
+ * A kernel takes an array of eight-byte arguments: the number of its first failure, the address of each load and
+ * store, and the sizes that are not constant. So equal layers share their code. */
+#ifndef ENCC_BACKEND_EMIT_KERNEL_H
+#define ENCC_BACKEND_EMIT_KERNEL_H
+
+#include "backend/emit/formula.h"
+#include "backend/schedule/schedule.h"
+
+/* The sizes among the arguments, in order. */
+Sizes kernel_sizes(const Computation *computation);
+
+/* Equal for computations that one kernel serves. */
+Text kernel_key(const Computation *computation);
+
+/* How many independent units a nest has (runtime/program.h). */
+Size nest_units(const Computation *computation);
+
+void emit_nest(Code *c, const char *name, const Computation *computation);
+void emit_epilogue(Code *c, const char *name, const Computation *computation);
+
+#endif

@@ -1,0 +1,103 @@
+#include "backend/emit/machine.h"
+
+#include "support/diagnostics.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <string.h>
+
+/* Loops are emitted on explicit vectors in their final order, so a short pipeline is enough. */
+static const char PASSES[] = "always-inline,globaldce,function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
+                             "simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg)";
+
+typedef struct Compilation {
+    Code *code;
+    Form form;
+    LLVMTargetMachineRef machine;
+    LLVMMemoryBufferRef output;
+    pthread_t thread;
+    bool threaded;
+} Compilation;
+
+static LLVMTargetMachineRef new_machine(const Target *target) {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMTargetRef family = NULL;
+    char *error = NULL;
+    REQUIRE(!LLVMGetTargetFromTriple(target->triple, &family, &error));
+    return LLVMCreateTargetMachine(family, target->triple, target->processor, "", LLVMCodeGenLevelDefault, LLVMRelocPIC,
+                                   LLVMCodeModelDefault);
+}
+
+/* Brings in the vector functions, which vanish once they are inlined. */
+static void link_math(Code *c) {
+    Bytes image = runtime_image(format("math_%s.bc", c->target->suffix));
+    LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(image.data, image.size, "math", false);
+    LLVMModuleRef math = NULL;
+    REQUIRE(!LLVMParseBitcodeInContext2(c->context, buffer, &math));
+    LLVMDisposeMemoryBuffer(buffer);
+    for (Expression function = LLVMGetFirstFunction(math); function; function = LLVMGetNextFunction(function))
+        if (!LLVMIsDeclaration(function))
+            LLVMSetLinkage(function, LLVMLinkOnceODRLinkage);
+    REQUIRE(!LLVMLinkModules2(c->module, math));
+}
+
+static void *compile(void *argument) {
+    Compilation *job = argument;
+    LLVMModuleRef module = job->code->module;
+    REQUIRE(!LLVMVerifyModule(module, LLVMPrintMessageAction, NULL));
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    REQUIRE(!LLVMRunPasses(module, PASSES, job->machine, options));
+    LLVMDisposePassBuilderOptions(options);
+    char *text = NULL;
+    if (job->form == FORM_LLVM) {
+        text = LLVMPrintModuleToString(module);
+        job->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+    } else {
+        LLVMCodeGenFileType type = job->form == FORM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+        REQUIRE(!LLVMTargetMachineEmitToMemoryBuffer(job->machine, module, type, &text, &job->output));
+    }
+    LLVMDisposeMessage(text);
+    LLVMDisposeBuilder(job->code->builder);
+    LLVMContextDispose(job->code->context);
+    LLVMDisposeTargetMachine(job->machine);
+    return NULL;
+}
+
+Bytes *compile_modules(Modules modules, Form form) {
+    Compilation *jobs = NEW_ARRAY(Compilation, modules.count);
+    FOR_EACH(c, modules) {
+        Compilation *job = &jobs[c_index];
+        *job = (Compilation){c, form, new_machine(c->target)};
+        LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
+        LLVMSetTarget(c->module, c->target->triple);
+        LLVMSetModuleDataLayout(c->module, layout);
+        LLVMDisposeTargetData(layout);
+        if (c->uses_math)
+            link_math(c);
+    }
+    for (int i = 1; i < modules.count; i++)
+        jobs[i].threaded = pthread_create(&jobs[i].thread, NULL, compile, &jobs[i]) == 0;
+    Bytes *outputs = NEW_ARRAY(Bytes, modules.count);
+    for (int i = 0; i < modules.count; i++) {
+        if (jobs[i].threaded)
+            pthread_join(jobs[i].thread, NULL);
+        else
+            compile(&jobs[i]);
+        size_t size = LLVMGetBufferSize(jobs[i].output);
+        outputs[i] = (Bytes){duplicate(LLVMGetBufferStart(jobs[i].output), size), size};
+        LLVMDisposeMemoryBuffer(jobs[i].output);
+    }
+    return outputs;
+}

@@ -1,0 +1,108 @@
+/* Branches and recurrences. A state has two halves, and a symbol that alternates says which one a step reads. */
+#include "backend/schedule/lower.h"
+
+/* The step is added after its bodies are lowered, since they may add steps that must come before it. */
+static Step *add_control(Lowering *l, StepKind kind, const Steps bodies[2]) {
+    Step *step = add_step(l, kind);
+    step->bodies[0] = bodies[0];
+    step->bodies[1] = bodies[1];
+    return step;
+}
+
+void lower_if(Lowering *l, const Node *node) {
+    View condition = view_of(l, node->operands.items[0]);
+    Views results = {0};
+    FOR_EACH(result, node->results)
+        PUSH(results, place_result(l, result));
+    Steps bodies[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        Views destinations = {0};
+        FOR_EACH(view, results) {
+            view.shape = node->regions[i]->yields.items[view_index]->shape; /* equal, when this branch runs */
+            PUSH(destinations, view);
+        }
+        lower_region(l, &(Scope){.region = node->regions[i], .steps = &bodies[i]}, destinations);
+    }
+    add_control(l, STEP_IF, bodies)->source = condition;
+}
+
+static View element_of(View sequence, const Attributes *loop) {
+    if (loop->block)
+        return view_slice(sequence, 0, loop->symbol->size, loop->extent->size);
+    return view_pick(sequence, 0, loop->symbol->size);
+}
+
+static View place_output(Lowering *l, const Value *output, bool masked) {
+    View view = place_result(l, output);
+    if (masked && !view_is_dense_from(&view, 2)) {
+        view = new_buffer(l, output, output->dtype, output->shape);
+        set_view(l, output, view);
+    }
+    return view;
+}
+
+/* Two halves, each starting on a cache line. */
+static View new_state(Lowering *l, const Value *state) {
+    View half = view_dense(NULL, state->dtype, state->shape);
+    Size bytes = size_times(shape_count(state->shape), dtype_bytes(state->dtype));
+    Size pitch = size_times(size_divide_up(bytes, size_of(64)), 64);
+    half.buffer = new_buffer(l, state, DTYPE_U8, SHAPE(size_of(2), pitch)).buffer;
+    return view_insert_axis(half, 0, size_of(2), pitch);
+}
+
+static void mask_rows(Lowering *l, const Scope *scope, Views destinations, Views current) {
+    Scope *outer = l->scope;
+    l->scope = (Scope *)scope;
+    FOR_EACH(target, destinations) {
+        Step *step = add_step(l, STEP_MASK);
+        step->target = target;
+        if (target_index < current.count)
+            step->source = current.items[target_index];
+        step->lengths = scope->lengths;
+        step->size = scope->position;
+    }
+    l->scope = outer;
+}
+
+void lower_recurrence(Lowering *l, const Node *node) {
+    const Attributes *loop = &node->attributes;
+    const Region *body = node->regions[0];
+    const Symbol *phase = symbol_new("phase", SYMBOL_RUNNING, size_of(0), size_of(1));
+    Steps bodies[2] = {0};
+    Scope scope = {.region = body, .steps = &bodies[0], .position = loop->block ? NULL : loop->symbol->size};
+    if (loop->masked)
+        scope.lengths = dense_view_of(l, LAST(node->operands));
+    Views current = {0}, destinations = {0};
+    FOR_EACH(parameter, body->parameters) {
+        View operand = view_of(l, node->operands.items[parameter_index]);
+        if (parameter_index >= loop->states) {
+            set_view(l, parameter, element_of(operand, loop));
+            continue;
+        }
+        View halves = new_state(l, parameter);
+        add_copy(l, operand, view_pick(halves, 0, size_of(0)));
+        PUSH(current, view_pick(halves, 0, phase->size));
+        PUSH(destinations, view_pick(halves, 0, size_subtract(size_of(1), phase->size)));
+        set_view(l, parameter, LAST(current));
+    }
+    for (int i = loop->states; i < node->results.count; i++)
+        PUSH(destinations, element_of(place_output(l, node->results.items[i], loop->masked), loop));
+
+    define_symbol(l, phase);
+    define_symbol(l, loop->symbol);
+    if (loop->extent)
+        define_symbol(l, loop->extent);
+    lower_region(l, &scope, destinations);
+    for (int i = 0; i < loop->states && !loop->block; i++)
+        try_sweep(l, node, body->parameters.items[i], body->yields.items[i], destinations.items[i]);
+    if (loop->masked)
+        mask_rows(l, &scope, destinations, current);
+
+    Step *step = add_control(l, STEP_LOOP, bodies);
+    step->symbol = phase;
+    if (loop->stops)
+        step->source = current.items[0];
+    FOR_EACH(state, current)
+        if (node->results.items[state_index]->uses)
+            add_copy(l, state, place_result(l, node->results.items[state_index]));
+}

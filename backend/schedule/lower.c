@@ -1,0 +1,211 @@
+/* Nodes to steps. Views only change strides; every other node becomes a step or a few.
+ * The body is lowered twice: what `plan` must compute and check, and then what `run` does. */
+#include "backend/schedule/lower.h"
+
+#include "ir/planning.h"
+#include "runtime/program.h"
+#include "support/diagnostics.h"
+
+Step *add_step(Lowering *l, StepKind kind) {
+    Step *step = NEW(Step);
+    step->kind = kind;
+    step->node = l->node;
+    PUSH(*l->scope->steps, step);
+    return step;
+}
+
+View new_buffer(Lowering *l, const Value *value, DType dtype, Shape shape) {
+    Buffer *buffer = NEW(Buffer);
+    *buffer = (Buffer){.value = value, .bytes = size_of(dtype_bytes(dtype)), .depth = l->scope->depth, .first_step = -1};
+    for (int axis = 0; axis < shape.rank; axis++) /* a size may be negative in a branch that is not taken */
+        buffer->bytes = size_multiply(buffer->bytes, size_max(size_upper_bound(shape.dims[axis]), size_of(0)));
+    if (l->planning) {
+        buffer->kind = BUFFER_FRAME;
+        buffer->offset = schedule_new_slots(l->schedule, buffer->bytes->highest / 8 + 1);
+    } else {
+        PUSH(l->schedule->buffers, buffer);
+    }
+    return view_dense(buffer, dtype, shape);
+}
+
+void set_view(Lowering *l, const Value *value, View view) {
+    map_put_pointer(&l->views, value, duplicate(&view, sizeof view));
+}
+
+void define_symbol(Lowering *l, const Symbol *symbol) { map_put_pointer(&l->defined, symbol, symbol); }
+
+static View write_sizes(Lowering *l, const Value *literal) {
+    DType dtype = literal->dtype == DTYPE_F16 ? DTYPE_F32 : literal->dtype;
+    Step *step = add_step(l, STEP_SIZES);
+    step->target = new_buffer(l, literal, dtype, literal->shape);
+    step->sizes = (Sizes){(Size *)literal->elements, (int)shape_count(literal->shape)->constant};
+    return dtype == literal->dtype ? step->target : converted_copy(l, step->target, literal->dtype);
+}
+
+View view_of(Lowering *l, const Value *value) {
+    if (value->tensor)
+        return weights_add_constant(&l->schedule->weights, value);
+    if (value->elements)
+        return write_sizes(l, value);
+    const View *view = map_get_pointer(&l->views, value);
+    REQUIRE(view);
+    return *view;
+}
+
+View dense_view_of(Lowering *l, const Value *value) {
+    View view = view_of(l, value);
+    return view_is_dense_from(&view, 0) ? view : dense_copy(l, view);
+}
+
+static void lower_view(Lowering *l, const Node *node) {
+    View operand = view_of(l, node->operands.items[0]), result;
+    if (!view_through(&operand, node, &result)) {
+        operand = dense_copy(l, operand);
+        REQUIRE(view_through(&operand, node, &result));
+    }
+    set_view(l, node->results.items[0], result);
+}
+
+static void lower_concat(Lowering *l, const Node *node) {
+    View whole = place_result(l, node->results.items[0]);
+    Size start = size_of(0);
+    FOR_EACH(part, node->operands) {
+        add_copy(l, view_of(l, part), part_of(whole, node->attributes.axis, start, part));
+        start = size_add(start, part->shape.dims[node->attributes.axis]);
+    }
+}
+
+static void lower_pad(Lowering *l, const Node *node) {
+    const Attributes *pad = &node->attributes;
+    const Value *inner = node->operands.items[0];
+    View whole = place_result(l, node->results.items[0]), fill = view_of(l, node->operands.items[1]);
+    add_copy(l, view_of(l, inner), part_of(whole, pad->axis, pad->before, inner));
+    add_copy(l, fill, view_slice(whole, pad->axis, size_of(0), pad->before));
+    add_copy(l, fill, view_slice(whole, pad->axis, size_add(pad->before, inner->shape.dims[pad->axis]), pad->after));
+}
+
+static void lower_iota(Lowering *l, const Node *node) {
+    static Buffer iota = {BUFFER_IOTA};
+    const Value *result = node->results.items[0];
+    set_view(l, result, (View){&iota, DTYPE_I64, result->shape, size_of(0), {size_of(1)}});
+}
+
+static void lower_sort(Lowering *l, const Node *node) {
+    const Value *result = node->results.items[0];
+    View keys = dense_view_of(l, node->operands.items[0]);
+    Step *step = add_step(l, STEP_SORT);
+    step->source = keys;
+    step->target = new_buffer(l, result, result->dtype, result->shape);
+    set_view(l, result, step->target);
+}
+
+static void lower_measure(Lowering *l, const Node *node) {
+    View source = dense_view_of(l, node->operands.items[0]);
+    Step *step = add_step(l, STEP_MEASURE);
+    step->source = source;
+    step->symbol = node->attributes.symbol;
+    define_symbol(l, step->symbol);
+}
+
+static void lower_check(Lowering *l, const Node *node) {
+    Step *step = add_step(l, STEP_CHECK);
+    step->size = node->attributes.condition;
+    step->sizes = node->attributes.shown;
+    step->number = schedule_new_failure(l->schedule, node->origin, node->attributes.status, node->attributes.message);
+}
+
+static void lower_node(Lowering *l, const Node *node) {
+    l->node = node;
+    switch (node->op) {
+    case OP_CONCAT: lower_concat(l, node); break;
+    case OP_PAD: lower_pad(l, node); break;
+    case OP_IOTA: lower_iota(l, node); break;
+    case OP_GATHER: lower_gather(l, node); break;
+    case OP_SCATTER: lower_scatter(l, node); break;
+    case OP_SORT: lower_sort(l, node); break;
+    case OP_MEASURE: lower_measure(l, node); break;
+    case OP_CHECK: lower_check(l, node); break;
+    case OP_IF: lower_if(l, node); break;
+    case OP_RECURRENCE: lower_recurrence(l, node); break;
+    case OP_MATMUL:
+    case OP_PANEL: lower_panel(l, node); break;
+    case OP_REDUCE:
+    case OP_NEST: lower_nest(l, node); break;
+    default: (op_is_elementwise(node->op) ? lower_nest : lower_view)(l, node); break;
+    }
+}
+
+void lower_region(Lowering *l, Scope *scope, Views destinations) {
+    const Node *owner = l->node;
+    scope->outer = l->scope;
+    scope->depth = l->scope ? l->scope->depth + 1 : 0;
+    l->scope = scope;
+    wish_for_region(l, scope->region, destinations);
+    FOR_EACH(node, scope->region->nodes)
+        lower_node(l, node);
+    l->node = owner;
+    FOR_EACH(yield, scope->region->yields)
+        deliver(l, yield, destinations.items[yield_index]);
+    l->scope = scope->outer;
+}
+
+static View port_view(const Value *value, int slot) {
+    Buffer *buffer = NEW(Buffer);
+    *buffer = (Buffer){BUFFER_PORT, slot};
+    return view_dense(buffer, value->dtype, value->shape);
+}
+
+static void lower_body(Schedule *schedule, Nodes nodes, bool planning) {
+    const Graph *graph = schedule->graph;
+    Region part = {.nodes = nodes, .yields = planning ? (Values){0} : graph->body->yields};
+    Scope top = {.region = graph->body, .steps = planning ? &schedule->planning : &schedule->running};
+    Lowering l = {schedule, &top, .planning = planning};
+    FOR_EACH(input, graph->body->parameters) {
+        View view = port_view(input, input_index);
+        /* A stream's next state may be written over its state. */
+        bool shared = !planning && same_string(graph->input_names.items[input_index], "stream_state");
+        set_view(&l, input, shared ? dense_copy(&l, view) : view);
+    }
+    Views outputs = {0};
+    FOR_EACH(output, part.yields)
+        PUSH(outputs, port_view(output, graph->body->parameters.count + output_index));
+    if (!planning)
+        wish_for_region(&l, graph->body, outputs);
+    FOR_EACH(node, nodes)
+        lower_node(&l, node);
+    l.node = NULL;
+    FOR_EACH(output, part.yields)
+        deliver(&l, output, outputs.items[output_index]);
+}
+
+static void arrange_all(Steps steps) {
+    FOR_EACH(step, steps) {
+        if (step->kind == STEP_NEST || step->kind == STEP_PANEL)
+            step_arrange(step);
+        arrange_all(step->bodies[0]);
+        arrange_all(step->bodies[1]);
+    }
+}
+
+static void note_read_by_plan(const View *view, void *context) {
+    Schedule *schedule = context;
+    if (view->buffer->kind == BUFFER_PORT)
+        schedule->read_by_plan.items[view->buffer->offset] = true;
+}
+
+Schedule *schedule_graph(const Graph *graph) {
+    Schedule *schedule = NEW(Schedule);
+    schedule->graph = graph;
+    schedule_new_slots(schedule, (int64_t)graph->body->parameters.count + graph->body->yields.count);
+    Phases phases = graph_phases(graph);
+    lower_body(schedule, phases.planning, true);
+    lower_body(schedule, phases.running, false);
+    arrange_all(schedule->planning);
+    arrange_all(schedule->running);
+    for (int i = 0; i < graph->body->parameters.count; i++)
+        PUSH(schedule->read_by_plan, false);
+    FOR_EACH(step, schedule->planning)
+        step_visit_views(step, note_read_by_plan, schedule);
+    plan_workspace(schedule);
+    return schedule;
+}

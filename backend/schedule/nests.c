@@ -1,0 +1,125 @@
+/* The nodes that become one generated loop nest. */
+#include "backend/schedule/lower.h"
+
+static Step *add_nest(Lowering *l, Computation computation) {
+    Step *step = add_step(l, STEP_NEST);
+    step->computation = computation;
+    return step;
+}
+
+static Computation copying(View source, View target) {
+    Computation copy = {target.shape};
+    PUSH(copy.loads, {view_broadcast(source, target.shape)});
+    PUSH(copy.stores, {target});
+    return copy;
+}
+
+void add_copy(Lowering *l, View source, View target) {
+    if (!view_equal(&source, &target) && !size_is(shape_count(target.shape), 0))
+        add_nest(l, copying(source, target));
+}
+
+View dense_copy(Lowering *l, View source) {
+    View target = new_buffer(l, NULL, source.dtype, source.shape);
+    add_copy(l, source, target);
+    return target;
+}
+
+/* A formula of one node, with a parameter for each of these loads. */
+static Region *formula_of(Node draft, Accesses loads) {
+    Region *formula = region_new(NULL);
+    FOR_EACH(load, loads)
+        region_add_parameter(formula, load.view.dtype, SCALAR_SHAPE);
+    draft.operands = formula->parameters;
+    formula->yields = region_append(formula, &draft)->results;
+    return formula;
+}
+
+View converted_copy(Lowering *l, View source, DType dtype) {
+    View target = new_buffer(l, NULL, dtype, source.shape);
+    Computation copy = copying(source, target);
+    copy.formula = formula_of((Node){OP_CAST, {.dtype = dtype}}, copy.loads);
+    add_nest(l, copy);
+    return target;
+}
+
+void finish_kernel(Lowering *l, Step *step, const Region *formula) {
+    const Node *node = l->node;
+    Computation *computation = &step->computation;
+    computation->formula = formula;
+    computation->first_failure = l->schedule->failures.count + 1;
+    for (int i = 0; formula && i < formula->nodes.count; i++) {
+        const Node *inner = formula->nodes.items[i];
+        if (inner->op == OP_EXPECT)
+            schedule_new_failure(l->schedule, inner->origin, inner->attributes.status, inner->attributes.message);
+    }
+    FOR_EACH(result, node->results) {
+        Fold fold = node->op == OP_NEST ? (Fold)node->attributes.folds.items[result_index] : node->attributes.fold;
+        PUSH(computation->stores, {view_broadcast(place_result(l, result), computation->shape), result_index, fold});
+        map_put_pointer(&l->makers, result, step);
+    }
+}
+
+void lower_nest(Lowering *l, const Node *node) {
+    Computation computation = {node->attributes.shape, node->attributes.axes};
+    if (node->op != OP_NEST)
+        computation.shape = (node->op == OP_REDUCE ? node->operands : node->results).items[0]->shape;
+    FOR_EACH(operand, node->operands)
+        PUSH(computation.loads, {view_broadcast(view_of(l, operand), computation.shape)});
+    const Region *formula = node->regions[0];
+    if (op_is_elementwise(node->op))
+        formula = formula_of((Node){node->op, node->attributes, .origin = node->origin}, computation.loads);
+    finish_kernel(l, add_nest(l, computation), formula);
+}
+
+/* The view with new axes around its own, along which it repeats, so that its first is axis `first` of the shape. */
+static View spread(View view, int first, Shape shape) {
+    for (int axis = 0, end = first + view.shape.rank; axis < shape.rank; axis++)
+        if (axis < first || axis >= end)
+            view = view_insert_axis(view, axis, shape.dims[axis], size_of(0));
+    return view;
+}
+
+void lower_gather(Lowering *l, const Node *node) {
+    int axis = node->attributes.axis;
+    View source = view_of(l, node->operands.items[0]), indices = view_of(l, node->operands.items[1]);
+    if (source.buffer->kind == BUFFER_IOTA)
+        source = dense_copy(l, source);
+    Computation gather = {node->results.items[0]->shape, .index_stride = source.strides[axis],
+                          .index_limit = source.shape.dims[axis]};
+    source = view_pick(source, axis, size_of(0));
+    for (int i = 0; i < indices.shape.rank; i++)
+        source = view_insert_axis(source, axis + i, indices.shape.dims[i], size_of(0));
+    PUSH(gather.loads, {source, .indexed = true});
+    PUSH(gather.loads, {spread(indices, axis, gather.shape)});
+    finish_kernel(l, add_nest(l, gather), NULL);
+}
+
+void lower_scatter(Lowering *l, const Node *node) {
+    View target = place_result(l, node->results.items[0]), updates = view_of(l, node->operands.items[2]);
+    add_copy(l, view_of(l, node->operands.items[0]), target);
+    Computation scatter = {updates.shape, .index_stride = target.strides[0], .index_limit = target.shape.dims[0],
+                           .ordered = true};
+    PUSH(scatter.loads, {updates});
+    PUSH(scatter.loads, {spread(view_of(l, node->operands.items[1]), 0, scatter.shape)});
+    View rows = spread(view_pick(target, 0, size_of(0)), 1, scatter.shape);
+    PUSH(scatter.stores, {rows, .fold = node->attributes.fold, .indexed = true});
+    add_nest(l, scatter);
+}
+
+/* For element types that have no panel: the sum over [rows..., k, n] of products. */
+void lower_matmul_as_nest(Lowering *l, const Node *node) {
+    const Value *result = node->results.items[0];
+    View a = dense_view_of(l, node->operands.items[0]), b = view_of(l, node->operands.items[1]);
+    int rows = result->shape.rank - 1;
+    Computation sum = {shape_insert(result->shape, rows, b.shape.dims[b.shape.rank - 2]), AXIS(rows)};
+    view_reshape(&a, shape_remove(sum.shape, rows + 1), &a);
+    while (b.shape.rank < sum.shape.rank)
+        b = view_insert_axis(b, b.shape.rank - 2, sum.shape.dims[b.shape.rank - 2], size_of(0));
+    PUSH(sum.loads, {spread(a, 0, sum.shape)});
+    PUSH(sum.loads, {b});
+    sum.formula = formula_of((Node){OP_MUL}, sum.loads);
+    View target = view_insert_axis(place_result(l, result), rows, sum.shape.dims[rows], size_of(0));
+    PUSH(sum.stores, {target, .fold = FOLD_SUM});
+    add_nest(l, sum);
+}

@@ -1,0 +1,164 @@
+/* Matrix products as calls of the runtime's panel. `a` is read where it lies, so a convolution unfolds nothing. */
+#include "backend/schedule/lower.h"
+
+#include "runtime/panel.h"
+#include "support/diagnostics.h"
+
+/* Below this, a step's weights come from the first caches as fast as the sweep could save reading them. */
+enum { SWEEP_WEIGHT_BYTES = 192 << 10 };
+
+static const char *format_of(const Value *a, Values gates) {
+    switch (gates.items[0]->dtype) {
+    case DTYPE_F32: return "f32";
+    case DTYPE_F16: return "f16";
+    case DTYPE_F64: return "f64";
+    case DTYPE_I8: return a->dtype != DTYPE_U8 ? NULL : weights_cannot_saturate(gates) ? "i7" : "i8";
+    default: return NULL;
+    }
+}
+
+static bool is_defined_in(const Scope *scope, Values values) {
+    FOR_EACH(value, values)
+        if (value->region == scope->region || value->elements)
+            return true;
+    return false;
+}
+
+/* Weights that vary are packed outside every loop that leaves them alone. */
+static View pack_when_running(Lowering *l, Values gates) {
+    Scope *inner = l->scope;
+    while (l->scope->outer && !is_defined_in(l->scope, gates))
+        l->scope = l->scope->outer;
+    size_t key_bytes = (size_t)gates.count * sizeof(Value *);
+    View *packed = map_get(&l->scope->packed, (const void *)gates.items, key_bytes);
+    if (!packed) {
+        Shape shape = gates.items[0]->shape;
+        packed = NEW(View);
+        *packed = new_buffer(l, NULL, DTYPE_U8, SHAPE(shape_product(shape, 0, shape.rank - 2), packed_matrix_bytes(gates)));
+        map_put(&l->scope->packed, (const void *)gates.items, key_bytes, packed);
+        FOR_EACH(gate, gates) {
+            View source = view_of(l, gate);
+            Step *step = add_step(l, STEP_PACK);
+            step->source = source;
+            step->target = *packed;
+            step->number = gate_index;
+            step->gates = gates.count;
+        }
+    }
+    l->scope = inner;
+    return *packed;
+}
+
+static View packed_weights(Lowering *l, Values gates) {
+    FOR_EACH(gate, gates)
+        if (!gate->tensor)
+            return pack_when_running(l, gates);
+    return view_dense(weights_add_packed(&l->schedule->weights, gates), DTYPE_U8, SCALAR_SHAPE);
+}
+
+/* Splits the depth of `a` into segments and a contiguous run. False if the runtime cannot read it so. */
+static bool split_depth(const View *a, int rows, PanelStep *panel) {
+    int first = a->shape.rank;
+    while (first > rows && view_is_dense_from(a, first - 1))
+        first--;
+    Size run = shape_product(a->shape, first, a->shape.rank);
+    panel->segments = (View){.shape = SCALAR_SHAPE};
+    for (int axis = rows; axis < first; axis++)
+        if (!size_is(a->shape.dims[axis], 1))
+            panel->segments =
+                view_insert_axis(panel->segments, panel->segments.shape.rank, a->shape.dims[axis], a->strides[axis]);
+    panel->run = run;
+    if (a->dtype == DTYPE_U8) {
+        panel->run = size_divide(run, size_of(BYTES_PER_DEPTH_STEP));
+        if (size_times(panel->run, BYTES_PER_DEPTH_STEP) != run)
+            return false;
+    }
+    return panel->segments.shape.rank <= PANEL_MAX_SEGMENT_AXES && (first == rows || !size_is(run, 1));
+}
+
+/* A dense copy. Rows of bytes get room for whole steps: what lies there meets weights of zero. */
+static View copy_rows(Lowering *l, View a, int rows, PanelStep *panel) {
+    int step = a.dtype == DTYPE_U8 ? BYTES_PER_DEPTH_STEP : 1;
+    Size depth = shape_product(a.shape, rows, a.shape.rank);
+    panel->segments = (View){.shape = SCALAR_SHAPE};
+    panel->run = size_divide_up(depth, size_of(step));
+    Shape shape = a.shape;
+    while (shape.rank > rows)
+        shape = shape_remove(shape, rows);
+    View copy = new_buffer(l, NULL, a.dtype, shape_append(shape, size_times(panel->run, step)));
+    View target = view_dense(copy.buffer, a.dtype, a.shape);
+    for (int axis = 0; axis < rows; axis++)
+        target.strides[axis] = copy.strides[axis];
+    add_copy(l, a, target);
+    return target;
+}
+
+static void describe_rows(Lowering *l, const Value *operand, Shape products, PanelStep *panel) {
+    int rows = products.rank - 1;
+    View a = view_of(l, operand);
+    if (!split_depth(&a, rows, panel))
+        a = copy_rows(l, a, rows, panel);
+    a.shape = products;
+    a.strides[rows] = size_of(0);
+    panel->rows = a;
+}
+
+static void describe_mask(Lowering *l, const Node *node, Shape products, PanelStep *panel) {
+    const Scope *scope = l->scope;
+    panel->position = scope->position ? scope->position : size_of(0);
+    if (node->attributes.masked && products.rank == 3) {
+        panel->lengths = dense_view_of(l, LAST(node->operands));
+        panel->position = size_of(0);
+    } else if (scope->lengths.buffer && products.rank == 2 && products.dims[0] == scope->lengths.shape.dims[0]) {
+        panel->lengths = scope->lengths;
+    }
+}
+
+void lower_panel(Lowering *l, const Node *node) {
+    const Value *a = node->operands.items[0];
+    Values gates = {node->operands.items + 1, node->op == OP_PANEL ? node->attributes.gates : 1};
+    PanelStep *panel = NEW(PanelStep);
+    panel->format = format_of(a, gates);
+    if (!panel->format && node->op == OP_MATMUL) {
+        lower_matmul_as_nest(l, node);
+        return;
+    }
+    panel->batch_axes = gates.items[0]->shape.rank - 2;
+    if (!panel->format || gates.count > PANEL_MAX_GATES || panel->batch_axes > PANEL_MAX_AXES)
+        fail("%s: no kernel multiplies by %d matrices of type %s", origin_text(node->origin), gates.count,
+             value_type_text(gates.items[0]));
+    Computation epilogue = {node->results.items[0]->shape, .products = gates.count,
+                            .product_dtype = a->dtype == DTYPE_U8 ? DTYPE_I32 : a->dtype};
+    panel->weights = packed_weights(l, gates);
+    panel->weight_bytes = packed_matrix_bytes(gates);
+    describe_rows(l, a, epilogue.shape, panel);
+    describe_mask(l, node, epilogue.shape, panel);
+    for (int i = 1 + gates.count; i < node->operands.count - node->attributes.masked; i++)
+        PUSH(epilogue.loads, {view_broadcast(view_of(l, node->operands.items[i]), epilogue.shape)});
+    Step *step = add_step(l, STEP_PANEL);
+    step->panel = panel;
+    step->computation = epilogue;
+    finish_kernel(l, step, node->regions[0]);
+}
+
+void try_sweep(Lowering *l, const Node *recurrence, const Value *state, const Value *next, View next_view) {
+    Step *step = map_get_pointer(&l->makers, next);
+    if (!step || step->kind != STEP_PANEL || next->region != state->region || step->node->operands.items[0] != state)
+        return;
+    PanelStep *panel = step->panel;
+    int gates = step->computation.products;
+    for (int i = 1; i <= gates; i++)
+        if (step->node->operands.items[i]->region == state->region || step->node->operands.items[i]->elements)
+            return;
+    if (state->shape.rank != 2 || panel->batch_axes || panel->rows.buffer != next_view.buffer ||
+        step->node->attributes.depth != 1 || panel->weight_bytes->lowest < SWEEP_WEIGHT_BYTES)
+        return;
+    const Attributes *loop = &recurrence->attributes;
+    panel->next_rows = next_view;
+    panel->first_position = loop->reverse ? size_plus(loop->length, -1) : size_of(0);
+    Size rows = size_min(state->shape.dims[0], size_of(SWEEP_MAX_ROWS));
+    Size strips = size_times(size_divide_up(state->shape.dims[1], size_of(STRIP_COLUMNS)), gates);
+    int64_t strip_bytes = (int64_t)STRIP_COLUMNS * dtype_bytes(step->computation.product_dtype);
+    Size bytes = size_plus(size_times(size_multiply(rows, strips), 2 * strip_bytes), SWEEP_HEADER_BYTES);
+    panel->memory = new_buffer(l, NULL, DTYPE_U8, SHAPE(bytes));
+}
