@@ -208,6 +208,6 @@ Expression constant_record(Code *c, Expressions fields) {
     return LLVMConstStructInContext(c->context, fields.items, (unsigned)fields.count, false);
 }
 
-Expression constant_array(Code *c, LLVMTypeRef type, Expressions elements) {
+Expression constant_array(LLVMTypeRef type, Expressions elements) {
     return LLVMConstArray2(elements.count ? LLVMTypeOf(elements.items[0]) : type, elements.items, (uint64_t)elements.count);
 }

@@ -76,6 +76,6 @@ void end_for(Code *c, Counter counter);
 Expression constant_global(Code *c, Expression value);
 Expression constant_string(Code *c, const char *string);
 Expression constant_record(Code *c, Expressions fields);
-Expression constant_array(Code *c, LLVMTypeRef type, Expressions elements);
+Expression constant_array(LLVMTypeRef type, Expressions elements);
 
 #endif

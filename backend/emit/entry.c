@@ -39,7 +39,7 @@ static Expression describe_port(Glue *g, Ports *ports, const char *name, const V
         PUSH(texts, text ? constant_string(c, text) : LLVMConstNull(c->pointer));
     }
     return constant_record(c, ARGUMENTS(constant_string(c, name), word(c, value->dtype), word(c, value->shape.rank),
-                                        constant_array(c, c->i64, sizes), constant_array(c, c->pointer, texts),
+                                        constant_array(c->i64, sizes), constant_array(c->pointer, texts),
                                         word(c, flags)));
 }
 
@@ -121,7 +121,7 @@ static Expression emit_compute(Glue *g, const Ports *ports) {
     return g->c->function;
 }
 
-static Expression array_global(Code *c, Expressions elements) { return constant_global(c, constant_array(c, c->i64, elements)); }
+static Expression array_global(Code *c, Expressions elements) { return constant_global(c, constant_array(c->i64, elements)); }
 
 static Expression kernel_tables(Glue *g, Targets targets) {
     Code *c = g->c;
@@ -134,7 +134,7 @@ static Expression kernel_tables(Glue *g, Targets targets) {
             PUSH(kernels, declare_function(c, format("%s_%s", entry.name, target->suffix), "v"));
         tables.items[target->level] = array_global(c, kernels);
     }
-    return constant_array(c, c->pointer, tables);
+    return constant_array(c->pointer, tables);
 }
 
 static Expression failure_table(Glue *g) {

@@ -177,7 +177,7 @@ Expression emit_steps(Glue *g, Steps steps, bool planning) {
         PUSH(chunks, emit_chunk(g, chunk, planning, steps.count <= STEPS_WORTH_OPTIMISING));
     }
     Code *c = g->c;
-    Expression table = constant_global(c, constant_array(c, c->pointer, chunks));
+    Expression table = constant_global(c, constant_array(c->pointer, chunks));
     begin_glue(g, format("%s_chunks%d", planning ? "plan" : "run", g->function_count++), false);
     Counter offset = begin_for(c, integer(c, 0), integer(c, chunks.count * (int64_t)sizeof(Kernel)), integer(c, sizeof(Kernel)));
     Expression chunk = load_field(c, c->pointer, advance(c, table, offset.index), 0);

@@ -91,7 +91,7 @@ static void arrange_nest(Loops *loops) {
             vector_axis = axis;
     for (int reduced = 0; reduced < 2; reduced++)
         for (int axis = 0; axis < computation->shape.rank; axis++)
-            if (axis != vector_axis && !(computation->reduced & AXIS(axis)) != reduced)
+            if (axis != vector_axis && (int)(computation->reduced >> axis & 1) == reduced)
                 order[rank++] = axis;
     order[rank++] = vector_axis;
     reorder(loops, order, rank);

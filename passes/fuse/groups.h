@@ -1,0 +1,21 @@
+/* Which nodes of a region one kernel computes. */
+#ifndef ENCC_PASSES_FUSE_GROUPS_H
+#define ENCC_PASSES_FUSE_GROUPS_H
+
+#include "ir/graph.h"
+
+/* Elementwise nodes over one shape, with either matmuls of one left operand before them or reductions over one set of
+ * axes after them. Any other node is a group by itself. No group depends on itself through another, and none spans a
+ * measure or a check that `run` makes. */
+typedef struct Group {
+    Nodes nodes;   /* in the region's order */
+    Nodes matmuls; /* those among them */
+    Shape shape;
+    Axes axes;
+    Values results; /* the values that are used outside it */
+} Group;
+
+/* Maps each of the region's nodes to its Group. Nodes that `apart` maps stay alone. */
+Map find_groups(const Region *region, const Map *apart);
+
+#endif
