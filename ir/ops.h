@@ -138,6 +138,8 @@ typedef enum Status {
     STATUS_LIMIT = 9
 } Status;
 
+enum { MAX_PANEL_GATES = 8 }; /* of one panel */
+
 static inline int op_is_elementwise(Op op) { return op < OP_BROADCAST; }
 static inline int op_is_view(Op op) { return op >= OP_BROADCAST && op <= OP_WINDOW; }
 

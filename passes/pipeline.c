@@ -1,6 +1,7 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
+PassFunction fuse_gates, fuse;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine;
 
@@ -16,6 +17,8 @@ const Pass PIPELINE[] = {
     {"split-gates", split_gates},
     {"hoist", hoist},
     {"simplify", simplify},
+    {"fuse-gates", fuse_gates},
+    {"fuse", fuse},
     {NULL, NULL},
 };
 /* clang-format on */

@@ -12,8 +12,9 @@ static const int64_t UNSEEN = -1;
 static const struct {
     const char *name;
     int64_t bytes;
-} TYPES[] = {{"no type", 1}, {"float32", 4}, {"uint8", 1},  {"int8", 1}, {"uint16", 2},  {"int16", 2},   {"int32", 4},
-             {"int64", 8},   {"string", 1},  {"bool", 1},   {"float16", 2}, {"float64", 8}, {"uint32", 4}, {"uint64", 8}};
+} TYPES[] = {{"no type", 1}, {"float32", 4}, {"uint8", 1},  {"int8", 1},   {"uint16", 2},
+             {"int16", 2},   {"int32", 4},   {"int64", 8},  {"string", 1}, {"bool", 1},
+             {"float16", 2}, {"float64", 8}, {"uint32", 4}, {"uint64", 8}};
 
 typedef struct Call {
     const Description *program;

@@ -44,8 +44,8 @@ static Leaf leaf(unsigned number, unsigned part) {
 static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 static Level supported_level(void) {
-    const unsigned basic = bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_OSXSAVE | bit_AVX | bit_FMA |
-                           bit_F16C | bit_MOVBE;
+    const unsigned basic =
+        bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE;
     if (!has(leaf(1, 0).c, basic) || !has(leaf(0x80000001, 0).c, bit_LZCNT))
         return LEVEL_BASELINE;
     unsigned state = 0, extended = leaf(7, 0).b;

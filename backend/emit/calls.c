@@ -18,7 +18,8 @@ static Expression table_lookup(Glue *g, Text key, TableEntry entry) {
         PUSH(g->table, entry);
     }
     Code *c = g->c;
-    return load_field(c, c->pointer, load_field(c, c->pointer, g->frame, offsetof(Frame, kernels)), (size_t)*row * sizeof(Kernel));
+    return load_field(c, c->pointer, load_field(c, c->pointer, g->frame, offsetof(Frame, kernels)),
+                      (size_t)*row * sizeof(Kernel));
 }
 
 /* Named after the first node that uses it, for profilers. Only letters and digits of that name are kept. */
@@ -97,7 +98,8 @@ static void call_nest(Glue *g, const Step *step) {
     if (work->highest < WORK_WORTH_SHARING)
         call_pointer(c, "vppii", kernel, ARGUMENTS(g->frame, g->arguments, integer(c, 0), units));
     else
-        call(c, declare_function(c, "encc_nest", "vpppii"), ARGUMENTS(g->frame, kernel, g->arguments, units, glue_size(g, work)));
+        call(c, declare_function(c, "encc_nest", "vpppii"),
+             ARGUMENTS(g->frame, kernel, g->arguments, units, glue_size(g, work)));
 }
 
 static void call_panel(Glue *g, const Step *step) {

@@ -100,7 +100,9 @@ LLVMTypeRef scalar_type(Code *c, DType dtype) {
 
 Expression integer(Code *c, int64_t number) { return LLVMConstInt(c->i64, (uint64_t)number, true); }
 
-static bool is_number(Expression a, int64_t number) { return LLVMIsAConstantInt(a) && LLVMConstIntGetSExtValue(a) == number; }
+static bool is_number(Expression a, int64_t number) {
+    return LLVMIsAConstantInt(a) && LLVMConstIntGetSExtValue(a) == number;
+}
 
 Expression add(Code *c, Expression a, Expression b) {
     return is_number(a, 0) ? b : is_number(b, 0) ? a : LLVMBuildAdd(c->builder, a, b, "");
@@ -128,16 +130,16 @@ Expression least(Code *c, Expression a, Expression b) { return choose(c, compare
 
 Expression greatest(Code *c, Expression a, Expression b) { return choose(c, compare(c, LLVMIntSGT, a, b), a, b); }
 
-Expression advance(Code *c, Expression pointer, Expression bytes) {
+Expression offset_by(Code *c, Expression pointer, Expression bytes) {
     return is_number(bytes, 0) ? pointer : LLVMBuildGEP2(c->builder, c->byte, pointer, &bytes, 1, "");
 }
 
 Expression load_field(Code *c, LLVMTypeRef type, Expression base, size_t offset) {
-    return LLVMBuildLoad2(c->builder, type, advance(c, base, integer(c, (int64_t)offset)), "");
+    return LLVMBuildLoad2(c->builder, type, offset_by(c, base, integer(c, (int64_t)offset)), "");
 }
 
 void store_field(Code *c, Expression base, size_t offset, Expression value) {
-    LLVMBuildStore(c->builder, value, advance(c, base, integer(c, (int64_t)offset)));
+    LLVMBuildStore(c->builder, value, offset_by(c, base, integer(c, (int64_t)offset)));
 }
 
 Expression variable(Code *c, LLVMTypeRef type) {
@@ -148,7 +150,9 @@ Expression variable(Code *c, LLVMTypeRef type) {
     return space;
 }
 
-Expression read_variable(Code *c, Expression variable) { return load_field(c, LLVMGetAllocatedType(variable), variable, 0); }
+Expression read_variable(Code *c, Expression variable) {
+    return load_field(c, LLVMGetAllocatedType(variable), variable, 0);
+}
 
 static LLVMBasicBlockRef new_block(Code *c) { return LLVMAppendBasicBlockInContext(c->context, c->function, ""); }
 
@@ -209,5 +213,6 @@ Expression constant_record(Code *c, Expressions fields) {
 }
 
 Expression constant_array(LLVMTypeRef type, Expressions elements) {
-    return LLVMConstArray2(elements.count ? LLVMTypeOf(elements.items[0]) : type, elements.items, (uint64_t)elements.count);
+    return LLVMConstArray2(elements.count ? LLVMTypeOf(elements.items[0]) : type, elements.items,
+                           (uint64_t)elements.count);
 }

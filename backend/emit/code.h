@@ -51,7 +51,7 @@ Expression choose(Code *c, Expression condition, Expression yes, Expression no);
 Expression least(Code *c, Expression a, Expression b); /* signed, like the next */
 Expression greatest(Code *c, Expression a, Expression b);
 
-Expression advance(Code *c, Expression pointer, Expression bytes);
+Expression offset_by(Code *c, Expression pointer, Expression bytes);
 Expression load_field(Code *c, LLVMTypeRef type, Expression base, size_t offset);
 void store_field(Code *c, Expression base, size_t offset, Expression value);
 /* Space on the stack for the whole function. */

@@ -38,9 +38,9 @@ static Expression describe_port(Glue *g, Ports *ports, const char *name, const V
         const char *text = !size ? NULL : size_as_symbol(size) ? size_as_symbol(size)->name : size_text(size);
         PUSH(texts, text ? constant_string(c, text) : LLVMConstNull(c->pointer));
     }
-    return constant_record(c, ARGUMENTS(constant_string(c, name), word(c, value->dtype), word(c, value->shape.rank),
-                                        constant_array(c->i64, sizes), constant_array(c->pointer, texts),
-                                        word(c, flags)));
+    return constant_record(c,
+                           ARGUMENTS(constant_string(c, name), word(c, value->dtype), word(c, value->shape.rank),
+                                     constant_array(c->i64, sizes), constant_array(c->pointer, texts), word(c, flags)));
 }
 
 static Ports describe_ports(Glue *g) {
@@ -95,7 +95,8 @@ static Expression emit_prepare(Glue *g, const Ports *ports) {
     begin_glue(g, "prepare", true);
     call_glue(g, steps);
     FOR_EACH(size, ports->output_sizes)
-        store_slot(g, ports->first_output_slot + size_index, glue_size(g, size_max(size_upper_bound(size), size_of(0))));
+        store_slot(g, ports->first_output_slot + size_index,
+                   glue_size(g, size_max(size_upper_bound(size), size_of(0))));
     FOR_EACH(output, g->schedule->graph->body->yields) {
         Expression bytes = integer(c, dtype_bytes(output->dtype));
         for (int axis = 0; axis < output->shape.rank; axis++)
@@ -121,7 +122,9 @@ static Expression emit_compute(Glue *g, const Ports *ports) {
     return g->c->function;
 }
 
-static Expression array_global(Code *c, Expressions elements) { return constant_global(c, constant_array(c->i64, elements)); }
+static Expression array_global(Code *c, Expressions elements) {
+    return constant_global(c, constant_array(c->i64, elements));
+}
 
 static Expression kernel_tables(Glue *g, Targets targets) {
     Code *c = g->c;
@@ -181,8 +184,8 @@ static void export_profile(Glue *g, const char *name) {
     Expression zero = integer(c, 0);
     FOR_EACH(step, g->profiled) {
         const char *node = step->node && step->node->origin ? step->node->origin->name : "(ports)";
-        PUSH(rows, constant_record(c, ARGUMENTS(constant_string(c, node), constant_string(c, step_kernel_name(step)), zero,
-                                                zero, zero, zero)));
+        PUSH(rows, constant_record(c, ARGUMENTS(constant_string(c, node), constant_string(c, step_kernel_name(step)),
+                                                zero, zero, zero, zero)));
     }
     Expression table = array_global(c, rows);
     LLVMSetGlobalConstant(table, false);
@@ -192,15 +195,18 @@ static void export_profile(Glue *g, const char *name) {
 
 void emit_entry(Glue *g, const char *name, Targets targets, bool profile) {
     Code *c = g->c;
-    g->overflow_failure = schedule_new_failure(g->schedule, NULL, STATUS_SHAPE, "sizes overflow for inputs of these shapes");
+    g->overflow_failure =
+        schedule_new_failure(g->schedule, NULL, STATUS_SHAPE, "sizes overflow for inputs of these shapes");
     g->profile_rows = profile ? reserve_global(c, "") : NULL;
     Ports ports = describe_ports(g);
-    Expression prepare = emit_prepare(g, &ports), compute = emit_compute(g, &ports), description = reserve_global(c, "");
-    Expression plan = emit_wrapper(c, "plan", "wppppp", description), run = emit_wrapper(c, "run", "wppppip", description);
-    Expressions model = ARGUMENTS(word(c, ENCC_ABI_VERSION), word(c, sizeof(encc_model)), word(c, ports.inputs.count),
-                                  word(c, ports.outputs.count), array_global(c, ports.inputs), array_global(c, ports.outputs),
-                                  plan, run, declare_function(c, "encc_pool_create", "wwp"),
-                                  declare_function(c, "encc_pool_destroy", "vp"));
+    Expression prepare = emit_prepare(g, &ports), compute = emit_compute(g, &ports),
+               description = reserve_global(c, "");
+    Expression plan = emit_wrapper(c, "plan", "wppppp", description),
+               run = emit_wrapper(c, "run", "wppppip", description);
+    Expressions model =
+        ARGUMENTS(word(c, ENCC_ABI_VERSION), word(c, sizeof(encc_model)), word(c, ports.inputs.count),
+                  word(c, ports.outputs.count), array_global(c, ports.inputs), array_global(c, ports.outputs), plan,
+                  run, declare_function(c, "encc_pool_create", "wwp"), declare_function(c, "encc_pool_destroy", "vp"));
     export_global(c, format("%s_entry", name), constant_record(c, model));
     /* The runtime reads a private copy, since another library's export could take the place of this one's. */
     Expressions fields = ARGUMENTS(constant_global(c, constant_record(c, model)), reserve_global(c, WEIGHTS_SYMBOL),

@@ -4,7 +4,9 @@
 
 #include <math.h>
 
-LLVMTypeRef vector_type(Code *c, DType dtype) { return LLVMVectorType(scalar_type(c, dtype), (unsigned)c->target->lanes); }
+LLVMTypeRef vector_type(Code *c, DType dtype) {
+    return LLVMVectorType(scalar_type(c, dtype), (unsigned)c->target->lanes);
+}
 
 Expression splat(Code *c, Expression scalar) {
     Expression unset = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)c->target->lanes));
@@ -22,7 +24,9 @@ static Expression flipped_lanes(Code *c, LLVMTypeRef type, int flip) {
 
 Expression lane_numbers(Code *c) { return flipped_lanes(c, c->i64, 0); }
 
-static Expression reals(Code *c, DType dtype, double number) { return splat(c, LLVMConstReal(scalar_type(c, dtype), number)); }
+static Expression reals(Code *c, DType dtype, double number) {
+    return splat(c, LLVMConstReal(scalar_type(c, dtype), number));
+}
 
 static Expression integers(Code *c, DType dtype, uint64_t bits) {
     uint64_t mask = dtype == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * dtype_bytes(dtype));
@@ -35,7 +39,8 @@ Expression constant_vector(Code *c, const Value *scalar_constant) {
         return integers(c, DTYPE_F16, *(const uint16_t *)tensor->data);
     if (dtype_is_float(tensor->dtype))
         return reals(c, tensor->dtype, tensor_real(tensor, 0));
-    return integers(c, tensor->dtype, tensor->dtype == DTYPE_U64 ? *(const uint64_t *)tensor->data : (uint64_t)tensor_integer(tensor, 0));
+    return integers(c, tensor->dtype,
+                    tensor->dtype == DTYPE_U64 ? *(const uint64_t *)tensor->data : (uint64_t)tensor_integer(tensor, 0));
 }
 
 /* A function of runtime/kernels/math.c. */
@@ -52,7 +57,8 @@ static Expression math(Code *c, const char *name, DType result, Expression x) {
 /* A function of libm, lane by lane. */
 static Expression system_math(Code *c, const char *name, DType dtype, const Expression *operands, int count) {
     bool single = dtype == DTYPE_F32;
-    Expression function = declare_function(c, format("%s%s", name, single ? "f" : ""), format("%.*s", count + 1, single ? "fff" : "ddd"));
+    Expression function =
+        declare_function(c, format("%s%s", name, single ? "f" : ""), format("%.*s", count + 1, single ? "fff" : "ddd"));
     Expression result = variable(c, vector_type(c, dtype)), arguments[2];
     store_field(c, result, 0, operands[0]);
     Counter lane = begin_for(c, integer(c, 0), integer(c, c->target->lanes), integer(c, 1));
@@ -165,7 +171,8 @@ static Expression operation(Code *c, Op op, DType dtype, const Expression *x) {
 static Expression real_to_integer(Code *c, Expression x, DType from, DType to) {
     Expression zero = integers(c, to, 0);
     if (dtype_bytes(to) > 2)
-        return intrinsic(c, dtype_is_signed(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat", ARGUMENTS(zero, x), ARGUMENTS(x));
+        return intrinsic(c, dtype_is_signed(to) ? "llvm.fptosi.sat" : "llvm.fptoui.sat", ARGUMENTS(zero, x),
+                         ARGUMENTS(x));
     /* LLVM's saturating conversion goes lane by lane, which is too slow for quantising. */
     double span = 1 << 8 * dtype_bytes(to), lowest = dtype_is_signed(to) ? -span / 2 : 0;
     Expression bounded = choose(c, compare_reals(c, LLVMRealUNO, x, x), reals(c, from, 0), x);
@@ -212,7 +219,11 @@ Expression emit_elementwise(Code *c, const Node *node, const Expression *operand
 
 Expression fold_identity(Code *c, Fold fold, DType dtype) {
     if (dtype_is_float(dtype))
-        return reals(c, dtype, fold == FOLD_MIN ? INFINITY : fold == FOLD_MAX ? -INFINITY : fold == FOLD_PRODUCT ? 1 : 0);
+        return reals(c, dtype,
+                     fold == FOLD_MIN       ? INFINITY
+                     : fold == FOLD_MAX     ? -INFINITY
+                     : fold == FOLD_PRODUCT ? 1
+                                            : 0);
     uint64_t lowest = dtype_is_signed(dtype) ? (uint64_t)1 << (8 * dtype_bytes(dtype) - 1) : 0;
     return integers(c, dtype, fold == FOLD_MIN ? ~lowest : fold == FOLD_MAX ? lowest : fold == FOLD_PRODUCT);
 }

@@ -65,7 +65,7 @@ static void apply_index(const KernelBody *k, Lanes *lanes, Expression offsets) {
     if (is_vector(index)) {
         lanes->offsets = add(c, offsets, multiply(c, index, splat(c, stride)));
     } else {
-        lanes->address = advance(c, lanes->address, multiply(c, index, stride));
+        lanes->address = offset_by(c, lanes->address, multiply(c, index, stride));
         lanes->offsets = lanes->same ? offsets : lanes->offsets;
         index = splat(c, index);
     }
@@ -80,7 +80,8 @@ static Lanes locate(const KernelBody *k, const Access *access, Expression base) 
     Lanes lanes = {base, .mask = k->count ? lane_mask(k) : NULL};
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (!size_is(view->strides[axis], 0))
-            lanes.address = advance(c, lanes.address, multiply(c, k->coordinates[axis], kernel_size(k, view->strides[axis])));
+            lanes.address =
+                offset_by(c, lanes.address, multiply(c, k->coordinates[axis], kernel_size(k, view->strides[axis])));
     Size stride = view->strides[vector_axis(k)];
     Expression offsets = multiply(c, lane_numbers(c), splat(c, kernel_size(k, stride)));
     lanes.same = size_is(stride, 0);
@@ -115,7 +116,7 @@ static Expression load_lanes(const KernelBody *k, const View *view, Lanes lanes)
     } else if (lanes.same) {
         value = splat(c, load_unchanging(c, scalar_type(c, dtype), lanes.address));
     } else if (lanes.offsets) {
-        Expression addresses = advance(c, lanes.address, lanes.offsets);
+        Expression addresses = offset_by(c, lanes.address, lanes.offsets);
         value = intrinsic(c, "llvm.masked.gather", ARGUMENTS(zero, addresses),
                           ARGUMENTS(addresses, any_alignment(c), lanes.mask ? lanes.mask : lane_mask(k), zero));
     } else if (lanes.mask) {
@@ -139,7 +140,7 @@ void store_point(const KernelBody *k, int store, Expression value) {
         value = LLVMBuildExtractElement(c->builder, value, integer(c, 0), "");
         LLVMSetAlignment(LLVMBuildStore(c->builder, value, lanes.address), 1);
     } else if (lanes.offsets) {
-        Expression addresses = advance(c, lanes.address, lanes.offsets);
+        Expression addresses = offset_by(c, lanes.address, lanes.offsets);
         intrinsic(c, "llvm.masked.scatter", ARGUMENTS(value, addresses),
                   ARGUMENTS(value, addresses, any_alignment(c), lanes.mask ? lanes.mask : lane_mask(k)));
     } else if (lanes.mask) {

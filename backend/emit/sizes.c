@@ -14,7 +14,9 @@ Expression checked_multiply(Glue *g, Expression a, Expression b) { return checke
 
 static size_t slot_offset(int64_t slot) { return offsetof(Frame, slots) + (size_t)slot * sizeof(int64_t); }
 
-Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot) { return load_field(g->c, type, g->frame, slot_offset(slot)); }
+Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot) {
+    return load_field(g->c, type, g->frame, slot_offset(slot));
+}
 
 void store_slot(Glue *g, int64_t slot, Expression value) { store_field(g->c, g->frame, slot_offset(slot), value); }
 
@@ -32,7 +34,8 @@ static Expression floor_divide(Glue *g, Size dividend, Size divisor) {
     Expression quotient = LLVMBuildSDiv(c->builder, a, safe, ""), rest = LLVMBuildSRem(c->builder, a, safe, "");
     Expression signs_differ = compare(c, LLVMIntSLT, LLVMBuildXor(c->builder, rest, b, ""), zero);
     Expression too_high = LLVMBuildAnd(c->builder, is_nonzero(c, rest), signs_differ, "");
-    return choose(c, special, multiply(c, a, b), subtract(c, quotient, LLVMBuildZExt(c->builder, too_high, c->i64, "")));
+    return choose(c, special, multiply(c, a, b),
+                  subtract(c, quotient, LLVMBuildZExt(c->builder, too_high, c->i64, "")));
 }
 
 static Expression compute_atom(Glue *g, const Atom *atom) {
@@ -84,18 +87,18 @@ static Expression buffer_start(Glue *g, const Buffer *buffer) {
     Expression offset = integer(c, buffer->offset);
     switch (buffer->kind) {
     case BUFFER_PORT: return load_slot(g, c->pointer, buffer->offset);
-    case BUFFER_WEIGHTS: return advance(c, load_field(c, c->pointer, g->frame, offsetof(Frame, weights)), offset);
-    case BUFFER_FRAME: return advance(c, g->frame, integer(c, (int64_t)slot_offset(buffer->offset)));
+    case BUFFER_WEIGHTS: return offset_by(c, load_field(c, c->pointer, g->frame, offsetof(Frame, weights)), offset);
+    case BUFFER_FRAME: return offset_by(c, g->frame, integer(c, (int64_t)slot_offset(buffer->offset)));
     case BUFFER_IOTA: return LLVMConstNull(c->pointer);
     default: break;
     }
     if (buffer->bank)
         offset = add(c, load_slot(g, c->i64, buffer->bank->slot),
                      multiply(c, offset, load_slot(g, c->i64, buffer->bank->slot + 1)));
-    return advance(c, load_field(c, c->pointer, g->frame, offsetof(Frame, workspace)), offset);
+    return offset_by(c, load_field(c, c->pointer, g->frame, offsetof(Frame, workspace)), offset);
 }
 
 Expression glue_address(Glue *g, const View *view) {
     Expression start = buffer_start(g, view->buffer);
-    return advance(g->c, start, glue_size(g, view->offset));
+    return offset_by(g->c, start, glue_size(g, view->offset));
 }

@@ -33,7 +33,8 @@ static void fail_if(Glue *g, Expression failed, int failure, Sizes shown) {
     branch.overflow = NULL;
     store_field(c, g->frame, offsetof(Frame, failure), integer(c, failure));
     FOR_EACH(size, shown)
-        store_field(c, g->frame, offsetof(Frame, shown) + (size_t)size_index * sizeof(int64_t), glue_size(&branch, size));
+        store_field(c, g->frame, offsetof(Frame, shown) + (size_t)size_index * sizeof(int64_t),
+                    glue_size(&branch, size));
     LLVMBuildRet(c->builder, integer(c, 1));
     end_if(c, after);
 }
@@ -44,7 +45,9 @@ void end_glue(Glue *g) {
     LLVMBuildRet(g->c->builder, integer(g->c, 0));
 }
 
-void call_glue(Glue *g, Expression function) { return_if(g, is_nonzero(g->c, call(g->c, function, ARGUMENTS(g->frame)))); }
+void call_glue(Glue *g, Expression function) {
+    return_if(g, is_nonzero(g->c, call(g->c, function, ARGUMENTS(g->frame))));
+}
 
 static Expression load_scalar(Glue *g, const View *view, LLVMTypeRef type) {
     Expression value = load_field(g->c, type, glue_address(g, view), 0);
@@ -110,7 +113,7 @@ static void call_profiled(Glue *g, const Step *step) {
     Expression clock = declare_function(c, "encc_nanoseconds", "i"), start = call(c, clock, (Expressions){0});
     emit_kernel_call(g, step);
     Expression elapsed = subtract(c, call(c, clock, (Expressions){0}), start);
-    Expression row = advance(c, g->profile_rows, integer(c, g->profiled.count * (int64_t)sizeof(ProfileRow)));
+    Expression row = offset_by(c, g->profile_rows, integer(c, g->profiled.count * (int64_t)sizeof(ProfileRow)));
     PUSH(g->profiled, step);
     count(g, row, offsetof(ProfileRow, calls), integer(c, 1));
     count(g, row, offsetof(ProfileRow, nanoseconds), elapsed);
@@ -135,7 +138,9 @@ static void emit_step(Glue *g, const Step *step, const Expression *bodies) {
     switch (step->kind) {
     case STEP_SIZES: write_sizes(g, step); return;
     case STEP_MEASURE: measure(g, step); return;
-    case STEP_CHECK: fail_if(g, compare(c, LLVMIntEQ, glue_size(g, step->size), integer(c, 0)), step->number, step->sizes); return;
+    case STEP_CHECK:
+        fail_if(g, compare(c, LLVMIntEQ, glue_size(g, step->size), integer(c, 0)), step->number, step->sizes);
+        return;
     case STEP_IF: branch(g, step, bodies); return;
     case STEP_LOOP: loop(g, step, bodies[0]); return;
     default: break;
@@ -173,14 +178,16 @@ Expression emit_steps(Glue *g, Steps steps, bool planning) {
         return emit_chunk(g, steps, planning, true);
     Expressions chunks = {0};
     for (int first = 0; first < steps.count; first += STEPS_PER_FUNCTION) {
-        Steps chunk = {steps.items + first, steps.count - first < STEPS_PER_FUNCTION ? steps.count - first : STEPS_PER_FUNCTION};
+        Steps chunk = {steps.items + first,
+                       steps.count - first < STEPS_PER_FUNCTION ? steps.count - first : STEPS_PER_FUNCTION};
         PUSH(chunks, emit_chunk(g, chunk, planning, steps.count <= STEPS_WORTH_OPTIMISING));
     }
     Code *c = g->c;
     Expression table = constant_global(c, constant_array(c->pointer, chunks));
     begin_glue(g, format("%s_chunks%d", planning ? "plan" : "run", g->function_count++), false);
-    Counter offset = begin_for(c, integer(c, 0), integer(c, chunks.count * (int64_t)sizeof(Kernel)), integer(c, sizeof(Kernel)));
-    Expression chunk = load_field(c, c->pointer, advance(c, table, offset.index), 0);
+    Counter offset =
+        begin_for(c, integer(c, 0), integer(c, chunks.count * (int64_t)sizeof(Kernel)), integer(c, sizeof(Kernel)));
+    Expression chunk = load_field(c, c->pointer, offset_by(c, table, offset.index), 0);
     return_if(g, is_nonzero(c, call_pointer(c, "ip", chunk, ARGUMENTS(g->frame))));
     end_for(c, offset);
     end_glue(g);

@@ -21,7 +21,9 @@ Targets targets_named(const char *name) {
     Targets targets = {0};
     for (const Target *target = TARGETS; target < TARGETS + COUNT_OF(TARGETS); target++) {
         bool native = target->architecture == HOST && target->level == encc_level();
-        if (!name ? target->architecture == HOST : same_string(name, "native") ? native : same_string(name, target->name))
+        if (!name                         ? target->architecture == HOST
+            : same_string(name, "native") ? native
+                                          : same_string(name, target->name))
             PUSH(targets, target);
     }
     return targets;

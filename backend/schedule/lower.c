@@ -16,7 +16,8 @@ Step *add_step(Lowering *l, StepKind kind) {
 
 View new_buffer(Lowering *l, const Value *value, DType dtype, Shape shape) {
     Buffer *buffer = NEW(Buffer);
-    *buffer = (Buffer){.value = value, .bytes = size_of(dtype_bytes(dtype)), .depth = l->scope->depth, .first_step = -1};
+    *buffer =
+        (Buffer){.value = value, .bytes = size_of(dtype_bytes(dtype)), .depth = l->scope->depth, .first_step = -1};
     for (int axis = 0; axis < shape.rank; axis++) /* a size may be negative in a branch that is not taken */
         buffer->bytes = size_multiply(buffer->bytes, size_max(size_upper_bound(shape.dims[axis]), size_of(0)));
     if (l->planning) {

@@ -34,7 +34,8 @@ static View pack_when_running(Lowering *l, Values gates) {
     if (!packed) {
         Shape shape = gates.items[0]->shape;
         packed = NEW(View);
-        *packed = new_buffer(l, NULL, DTYPE_U8, SHAPE(shape_product(shape, 0, shape.rank - 2), packed_matrix_bytes(gates)));
+        *packed =
+            new_buffer(l, NULL, DTYPE_U8, SHAPE(shape_product(shape, 0, shape.rank - 2), packed_matrix_bytes(gates)));
         map_put(&l->scope->packed, (const void *)gates.items, key_bytes, packed);
         FOR_EACH(gate, gates) {
             View source = view_of(l, gate);

@@ -30,10 +30,10 @@ typedef struct Computation {
 } Computation;
 
 typedef struct PanelStep {
-    View rows;     /* of `a`, in the shape of the products: the last stride is 0 */
-    View segments; /* the axes of the depth outside its contiguous run; only shape and strides count */
-    Size run;      /* in steps of the depth */
-    View weights;  /* packed */
+    View rows;          /* of `a`, in the shape of the products: the last stride is 0 */
+    View segments;      /* the axes of the depth outside its contiguous run; only shape and strides count */
+    Size run;           /* in steps of the depth */
+    View weights;       /* packed */
     const char *format; /* as in runtime/kernels/format.h */
     Size weight_bytes;  /* of one matrix */
     int batch_axes;
@@ -48,16 +48,17 @@ typedef struct Step Step;
 typedef LIST(Step *) Steps;
 
 typedef enum StepKind {
-    STEP_NEST,    /* computation */
-    STEP_PANEL,   /* panel, with the computation as its epilogue */
-    STEP_PACK,    /* source to target, as gate `number` of `gates` */
-    STEP_SIZES,   /* writes `sizes` to the dense target */
-    STEP_SORT,    /* source to target */
-    STEP_MASK,    /* rows of target that have ended at `size`, by `lengths`, take source, or zeros if it has no buffer */
+    STEP_NEST,  /* computation */
+    STEP_PANEL, /* panel, with the computation as its epilogue */
+    STEP_PACK,  /* source to target, as gate `number` of `gates` */
+    STEP_SIZES, /* writes `sizes` to the dense target */
+    STEP_SORT,  /* source to target */
+    STEP_MASK,  /* rows of target that have ended at `size`, by `lengths`, take source, or zeros if it has no buffer */
     STEP_MEASURE, /* defines `symbol` from source */
     STEP_CHECK,   /* unless `size`, fails with failure `number`, showing `sizes` */
     STEP_IF,      /* on source */
-    STEP_LOOP,    /* as node's attributes say; `symbol` is 0 and 1 in turn; if source has a buffer, only while it is true */
+    STEP_LOOP, /* as node's attributes say; `symbol` is 0 and 1 in turn; if source has a buffer, only while it is true
+                */
 } StepKind;
 
 struct Step {
@@ -88,7 +89,7 @@ typedef struct FailureSite {
 typedef struct Schedule {
     const Graph *graph;
     Steps planning, running;
-    LIST(bool) read_by_plan; /* for each input */
+    LIST(bool) read_by_plan;    /* for each input */
     LIST(FailureSite) failures; /* numbered from 1 */
     Weights weights;
     LIST(Buffer *) buffers; /* of the workspace */

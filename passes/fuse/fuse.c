@@ -52,7 +52,8 @@ static void translate(const Fusion *fusion, Formula *formula, const Node *node) 
     Node draft = {node->op, node->attributes, .origin = node->origin};
     FOR_EACH(operand, node->operands)
         PUSH(draft.operands, scalar_for(fusion, formula, operand));
-    Value *result = node->op == OP_REDUCE ? draft.operands.items[0] : region_append(formula->region, &draft)->results.items[0];
+    Value *result =
+        node->op == OP_REDUCE ? draft.operands.items[0] : region_append(formula->region, &draft)->results.items[0];
     map_put_pointer(&formula->values, node->results.items[0], result);
 }
 

@@ -60,10 +60,11 @@ static void note_use(Value *value, void *context) {
 static void find_fellow_gates(const Grouping *grouping, Map *panels, Member *member) {
     const Node *node = member->node;
     const Value *weights = node->operands.items[1];
-    const void *key[] = {node->operands.items[0], shape_count(weights->shape), weights->shape.dims[weights->shape.rank - 1]};
+    const void *key[] = {node->operands.items[0], shape_count(weights->shape),
+                         weights->shape.dims[weights->shape.rank - 1]};
     Member *first = map_get(panels, (const void *)key, sizeof key), *maker = maker_of(grouping, weights);
     const Value *others = first ? first->node->operands.items[1] : NULL;
-    if (!first || first->segment != member->segment || first->gates.count == MAX_GATES ||
+    if (!first || first->segment != member->segment || first->gates.count == MAX_PANEL_GATES ||
         (maker && maker->position > first->position) || others->dtype != weights->dtype ||
         !shape_equal(others->shape, weights->shape) || !others->tensor != !weights->tensor ||
         first->node->attributes.depth != node->attributes.depth) {
@@ -81,8 +82,13 @@ static Grouping list_members(const Region *region, const Map *apart) {
     FOR_EACH(node, region->nodes) {
         segment += (node->op == OP_MEASURE || node->op == OP_CHECK) && !node_is_planned(node);
         Member *member = NEW(Member);
-        *member = (Member){node, node_index, segment, .size = 1, .has_reduction = node->op == OP_REDUCE,
-                           .has_matmul = node->op == OP_MATMUL && has_panel(node), .axes = node->attributes.axes};
+        *member = (Member){node,
+                           node_index,
+                           segment,
+                           .size = 1,
+                           .has_reduction = node->op == OP_REDUCE,
+                           .has_matmul = node->op == OP_MATMUL && has_panel(node),
+                           .axes = node->attributes.axes};
         member->fusible = (op_is_elementwise(node->op) || member->has_matmul || member->has_reduction) &&
                           !map_get_pointer(apart, node);
         if (member->fusible)

@@ -22,7 +22,8 @@ INLINE Reals NAME(reduce)(Reals x, Reals *rounded) {
     Reals even = 0, odd = 0; /* two chains, to halve the latency */
     _Pragma("clang loop unroll(full)") for (int k = EXP_TERMS; k > 1; k -= 2) {
         odd = k == EXP_TERMS ? (Reals)(Real)INVERSE_FACTORIALS[k] : odd * square + (Real)INVERSE_FACTORIALS[k];
-        even = k == EXP_TERMS ? (Reals)(Real)INVERSE_FACTORIALS[k - 1] : even * square + (Real)INVERSE_FACTORIALS[k - 1];
+        even =
+            k == EXP_TERMS ? (Reals)(Real)INVERSE_FACTORIALS[k - 1] : even * square + (Real)INVERSE_FACTORIALS[k - 1];
     }
     return (odd * r + even) * square + r;
 }
@@ -61,7 +62,8 @@ INLINE Reals NAME(log)(Reals x) {
     Bits exponent = ((Bits)x - root_half + one) >> FRACTION_BITS;
     Reals n = (Reals)(exponent + (Bits)(Reals)ROUNDER) - (ROUNDER + EXPONENT_BIAS);
     Reals m = (Reals)((Bits)x - (exponent << FRACTION_BITS) + one), s = (m - 1) / (m + 1), series = 0;
-    _Pragma("clang loop unroll(full)") for (int k = LOG_TERMS; k > 0; k--) series = (series + (Real)2 / (Real)(2 * k + 1)) * (s * s);
+    _Pragma("clang loop unroll(full)") for (int k = LOG_TERMS; k > 0; k--) series =
+        (series + (Real)2 / (Real)(2 * k + 1)) * (s * s);
     Reals result = n * LN2_HIGH + (s * series + n * LN2_LOW + 2 * s);
     const Real infinity = (Real)__builtin_inf();
     return x > 0 ? (x < infinity ? result : x) : x == 0 ? (Reals)-infinity : (Reals)(Real)__builtin_nan("");

@@ -5,9 +5,9 @@
 typedef double Doubles __attribute__((ext_vector_type(LANES)));
 typedef uint64_t DoubleWords __attribute__((ext_vector_type(LANES)));
 
-static const double INVERSE_FACTORIALS[] = {1.0,           1.0,          1.0 / 2,        1.0 / 6,        1.0 / 24,
-                                            1.0 / 120,     1.0 / 720,    1.0 / 5040,     1.0 / 40320,    1.0 / 362880,
-                                            1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
+static const double INVERSE_FACTORIALS[] = {
+    1.0,        1.0,         1.0 / 2,      1.0 / 6,       1.0 / 24,       1.0 / 120,       1.0 / 720,
+    1.0 / 5040, 1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600, 1.0 / 6227020800};
 
 #define Real float
 #define Reals Floats
@@ -38,7 +38,7 @@ INLINE Floats polynomial(Floats x, const float *coefficients, int count) {
 /* Chebyshev fits: of erf(x) / x in x * x below 1, and of log erfc(x) in x - 1 from 1 to 4, where erf reaches 1.
  * Within 4 units in the last place. */
 INLINE Floats erf_f32(Floats x) {
-    static const float NEAR[] = {7.882497095e-05F,  -8.018854988e-04F, 5.189311942e-03F, -2.685432880e-02F,
+    static const float NEAR[] = {7.882497095e-05F, -8.018854988e-04F, 5.189311942e-03F, -2.685432880e-02F,
                                  1.128359746e-01F, -3.761262690e-01F, 1.128379166e+00F};
     static const float FAR[] = {1.614061630e-06F,  -3.267813002e-05F, 3.188289081e-04F,
                                 -2.050620744e-03F, 1.007246126e-02F,  -4.157149268e-02F,

@@ -132,8 +132,8 @@ static int64_t choose_tile(PanelJob *job) {
         job->rows_per_block = divide_up(divide_up(job->rows, divide_up(job->rows, most_rows)), 6) * 6;
         job->row_blocks = divide_up(job->rows, job->rows_per_block);
     }
-    const int64_t strip_work = job->strip_stride * WORK_PER_WEIGHT_BYTE +
-                               job->strip_stride / (int64_t)sizeof(Weight) * job->rows_per_block;
+    const int64_t strip_work =
+        job->strip_stride * WORK_PER_WEIGHT_BYTE + job->strip_stride / (int64_t)sizeof(Weight) * job->rows_per_block;
     int64_t groups = 1, work = group * panel->gates * strip_work;
     while (groups * group < job->blocks && 2 * work <= SPAN_WORK &&
            2 * groups * row_bytes * job->rows_per_block <= TILE_BYTES / 2)
@@ -149,8 +149,9 @@ void KERNEL(panel)(Frame *frame, const Panel *panel) {
     int64_t matrices = 1;
     _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->axis_count; axis++) *
         (axis < panel->batch_axis_count ? &matrices : &job.rows) *= panel->axes[axis].size;
-    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->segment_axis_count; axis++)
-        job.segments *= panel->segment_axes[axis].size;
+    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->segment_axis_count;
+                                                                  axis++) job.segments *=
+        panel->segment_axes[axis].size;
     if (!matrices || !job.rows || !job.blocks)
         return;
     job.strip_stride = job.segments * panel->run * LINE_BYTES;

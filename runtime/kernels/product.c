@@ -32,7 +32,8 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
     }
     if (product->resume) {
         UNROLLED for (int r = 0; r < row_count; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = ((Sums *)(patch->tile + r * product->tile_stride))[v];
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
+                ((Sums *)(patch->tile + r * product->tile_stride))[v];
         }
     }
     int64_t segment = 0;
@@ -68,8 +69,9 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
 
 #define FOR_STRIPS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
 #define FOR_SHAPES(X)                                                                                                  \
-    FOR_STRIPS(X, 1) FOR_STRIPS(X, 2) FOR_STRIPS(X, 3) FOR_STRIPS(X, 4)                                                \
-    FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7) FOR_STRIPS(X, 8)
+    FOR_STRIPS(X, 1)                                                                                                   \
+    FOR_STRIPS(X, 2) FOR_STRIPS(X, 3) FOR_STRIPS(X, 4) FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7)              \
+        FOR_STRIPS(X, 8)
 
 #define DEFINE_SHAPE(rows, strips)                                                                                     \
     static void JOIN(KERNEL(patch), rows##x##strips)(const Product *product, const Patch *patch) {                     \
@@ -91,7 +93,8 @@ INLINE int32_t first_part(int32_t total, int32_t limit) {
 
 /* All rows by some strips. The patches share the prefetching of the upcoming strips. */
 static void multiply_strips(const Product *product, int64_t first_strip, int32_t strips) {
-    const int32_t most_rows = (int32_t)smaller(MAX_ROWS, STRIP_BUDGET / strips), row_count = (int32_t)product->row_count;
+    const int32_t most_rows = (int32_t)smaller(MAX_ROWS, STRIP_BUDGET / strips),
+                  row_count = (int32_t)product->row_count;
     const int32_t patches = (row_count + most_rows - 1) / most_rows, sharers = patches / strips;
     const int32_t fewer_rows = row_count / patches, fuller_patches = row_count % patches;
     const int64_t start = first_strip * product->strip_stride;

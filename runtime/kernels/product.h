@@ -15,8 +15,8 @@ typedef struct Product {
     const char *weights; /* the first strip, at the first step */
     int64_t strips, strip_stride;
     Sum *tile;
-    int64_t tile_stride; /* in sums */
-    bool resume;         /* the sums go on from what the tile holds, not from zero */
+    int64_t tile_stride;  /* in sums */
+    bool resume;          /* the sums go on from what the tile holds, not from zero */
     const char *upcoming; /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
 } Product;
 

@@ -55,8 +55,14 @@ static void take_turn(SweepJob *job, int64_t turn) {
     const char *weights = panel->weights + group * group_bytes;
     Sum *sums = (Sum *)(panel->memory + SWEEP_HEADER_BYTES) + first * panel->gates * 2 * rows;
 
-    Product both = {job->rows, 2 * rows, .segments = 1, .strips = strips, .strip_stride = job->strip_stride,
-                    .tile = sums, .tile_stride = width, .resume = true};
+    Product both = {job->rows,
+                    2 * rows,
+                    .segments = 1,
+                    .strips = strips,
+                    .strip_stride = job->strip_stride,
+                    .tile = sums,
+                    .tile_stride = width,
+                    .resume = true};
     Product now = both;
     now.row_count = rows;
     now.rows += job->descending ? rows : 0;
@@ -69,7 +75,9 @@ static void take_turn(SweepJob *job, int64_t turn) {
     for (int64_t done = 0, goal = larger(turn - SINGLE_TURNS, 1); done < turn; done = goal++) {
         if (__atomic_load_n(&job->finished, __ATOMIC_ACQUIRE) < goal)
             encc_team_wait(job->frame->team, &job->finished, goal);
-        both.upcoming = done ? NULL : job->descending ? weights - group_bytes + first_step_of(job, job->groups - goal) * LINE_BYTES : weights + group_bytes;
+        both.upcoming = done              ? NULL
+                        : job->descending ? weights - group_bytes + first_step_of(job, job->groups - goal) * LINE_BYTES
+                                          : weights + group_bytes;
         add_turns(job, &both, weights, done, goal);
     }
     panel->epilogue(job->frame, panel->arguments, now.tile, width * (int64_t)sizeof(Sum), job->coordinates, rows, first,
