@@ -3,6 +3,7 @@
 #include "driver/library.h"
 #include "driver/stages.h"
 #include "passes/describe.h"
+#include "passes/stream/stream.h"
 #include "support/diagnostics.h"
 
 #include <inttypes.h>
@@ -43,6 +44,9 @@ static void inspect_model(const Options *options) {
     stages_run_pipeline(&stages, PIPELINE, options);
     progress(NULL);
     print_signature(signature_of_graph(LAST(stages).graph));
+    FOR_EACH(stage, stages)
+        if (options->passes.stream && same_string(stage.name, "stream"))
+            fputs(stream_summary(stages.items[stage_index - 1].graph, options->passes.stream), stdout);
     fputs(describe_recurrences(LAST(stages).graph), stdout);
 }
 

@@ -74,6 +74,9 @@ typedef enum Op {
      * Under PADDING_SAME_* a second operand, a scalar, fills cells so that the length is ceil(size / stride). */
     OP_WINDOW,
 
+    /* dtype. The bytes along the last axis, whose size is a constant, read as another element type. It moves no data,
+     * but elements do not survive it, so it does not count as a view. */
+    OP_REPACK,
     /* axis: any number of operands, whose other sizes are equal. */
     OP_CONCAT,
     /* x, scalar fill; axis, before, after. Neither amount is negative. */

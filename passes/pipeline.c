@@ -4,6 +4,7 @@
 PassFunction fuse_gates, fuse;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine;
+PassFunction stream;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
@@ -14,6 +15,7 @@ const Pass PIPELINE[] = {
     {"lower-same-padding", lower_same_padding},
     {"choose-layouts", choose_layouts},
     {"fold-affine", fold_affine},
+    {"stream", stream},
     {"split-gates", split_gates},
     {"hoist", hoist},
     {"simplify", simplify},

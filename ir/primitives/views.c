@@ -121,6 +121,23 @@ static void evaluate_window(Evaluator *e, const Node *node, const Tensor *const 
     results[0] = evaluator_keep(e, view);
 }
 
+static void infer_repack(Node *node) {
+    const Value *x = operand_of(node, 0);
+    DType dtype = node->attributes.dtype;
+    int last = x->shape.rank - 1;
+    DEMAND(node, dtype_is_valid((int)dtype) && last >= 0, "expected an element type and an axis");
+    Size bytes = size_times(x->shape.dims[last], dtype_bytes(x->dtype));
+    DEMAND(node, size_is_constant(bytes) && bytes->constant % dtype_bytes(dtype) == 0,
+           "the last axis does not hold a fixed number of %s", dtype_name(dtype));
+    add_result(node, dtype, shape_with(x->shape, last, size_of(bytes->constant / dtype_bytes(dtype))));
+}
+
+/* It copies, because the operand may not be aligned for the new type. */
+static void evaluate_repack(Evaluator *e, const Node *node, const Tensor *const *operands, const Tensor **results) {
+    const Tensor *result = results[0] = evaluator_new(e, node->results.items[0]);
+    tensor_copy(tensor_over(operands[0]->dtype, operands[0]->rank, operands[0]->dims, result->data), operands[0]);
+}
+
 const Primitive VIEW_PRIMITIVES[OP_COUNT] = {
     [OP_BROADCAST] = {"broadcast", 1, 0, USES(shape), infer_broadcast, evaluate_broadcast},
     [OP_RESHAPE] = {"reshape", 1, 0, USES(shape), infer_reshape, evaluate_reshape},
@@ -128,4 +145,5 @@ const Primitive VIEW_PRIMITIVES[OP_COUNT] = {
     [OP_SLICE] = {"slice", 1, 0, USES(axis) | USES(start) | USES(length) | USES(step), infer_slice, evaluate_slice},
     [OP_WINDOW] = {"window", ANY_COUNT, 0, USES(axis) | USES(taps) | USES(stride) | USES(dilation) | USES(padding),
                    infer_window, evaluate_window},
+    [OP_REPACK] = {"repack", 1, 0, USES(dtype), infer_repack, evaluate_repack},
 };

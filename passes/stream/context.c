@@ -1,0 +1,155 @@
+/* Nodes that work along the time axis: windows, slices, and what is put before and after a sequence. Each works out
+ * its clock from its operand's, and from the two clocks how many frames it must keep. */
+#include "passes/stream/streamer.h"
+
+static int64_t fixed(Streamer *s, Size size, const char *what) {
+    if (!size_is_constant(size))
+        cannot_stream(s, format("its %s, %s, is not fixed", what, size_text(size)));
+    return size->constant;
+}
+
+/* Whether a size is one number wherever `matters` is not 0. */
+static bool is_steady(Streamer *s, Size size, Size matters, int64_t *number) {
+    *number = trend_finally(&s->trends, size);
+    Size deviation = size_select(matters, size_plus(size, -*number), size_of(0));
+    return trend_never_exceeds(&s->trends, deviation, size_of(0)) &&
+           trend_never_exceeds(&s->trends, size_of(0), deviation);
+}
+
+/* How many spans of `reach` frames fit, if one starts every `stride` frames. */
+static Size spans_in(Size frames, int64_t reach, int64_t stride) {
+    return size_max(size_plus(size_divide(size_plus(frames, -reach), size_of(stride)), 1), size_of(0));
+}
+
+/* The frames under this call's spans, where span i starts at offset + i * stride. A clock that stops needs no more. */
+static Value *read_spans(Streamer *s, Flow x, const Clock *clock, int64_t offset, int64_t reach, int64_t stride) {
+    Size backlog = size_subtract(x.clock->open, size_plus(size_times(clock->open, stride), offset));
+    int64_t last;
+    if (trend_most(&s->trends, clock->whole, &last))
+        backlog = size_select(size_less(clock->open, size_of(last)), backlog, size_of(0));
+    int64_t history = most_of(s, backlog), overlap = reach - stride;
+    Size count = size_max(size_plus(size_times(clock->count, stride), overlap), size_of(0));
+    return read_frames(s, x, size_plus(size_times(clock->done, stride), offset), count,
+                       history > overlap ? history : overlap);
+}
+
+static Flow with_count(Streamer *s, Flow x, Value *value, const Clock *clock) {
+    return flow_with(x, build_reshape(s->b, value, shape_with(value->shape, x.axis, clock->count)), clock);
+}
+
+Flow stream_window(Streamer *s, const Node *node, Flow x) {
+    const Attributes *a = &node->attributes;
+    if (a->padding)
+        cannot_stream(s, "its SAME padding must first be made explicit, by the pass lower-same-padding");
+    int64_t stride = fixed(s, a->stride, "stride");
+    int64_t reach = (fixed(s, a->taps, "kernel size") - 1) * fixed(s, a->dilation, "dilation") + 1;
+    const Clock *clock = clock_for(s, spans_in(x.clock->open, reach, stride), spans_in(x.clock->whole, reach, stride));
+    Value *frames = read_spans(s, x, clock, 0, reach, stride);
+    return with_count(s, x, build_window(s->b, frames, x.axis, a->taps, a->stride, a->dilation), clock);
+}
+
+/* A fixed number of frames from near the start, which is ready once they are in, or from near the end. */
+static Flow stream_excerpt(Streamer *s, const Node *node, Flow x) {
+    const Attributes *a = &node->attributes;
+    int64_t span = (a->length->constant - 1) * fixed(s, a->step, "step");
+    int64_t below = span < 0 ? -span : 0, above = span > 0 ? span : 0;
+    Flow excerpt = {.ready = size_of(0), .waiter = node->origin};
+    Size start = a->start;
+    if (size_is_constant(start)) {
+        int64_t needed = start->constant + above + 1;
+        excerpt.value = first_frames(s, x, needed);
+        excerpt.ready = size_at_most(size_of(needed), x.clock->open);
+    } else {
+        Size from_end = size_subtract(x.clock->whole, start);
+        int64_t needed = most_of(s, from_end) + below;
+        needed = needed > below + above ? needed : below + above + 1;
+        excerpt.value = latest_frames(s, x, needed);
+        start = size_now(s, size_subtract(size_of(needed), from_end));
+        start = size_clamp(start, size_of(below), size_of(needed - 1 - above));
+    }
+    excerpt.value = build_strided_slice(s->b, excerpt.value, x.axis, start, a->length, a->step);
+    return excerpt;
+}
+
+Flow stream_slice(Streamer *s, const Node *node, Flow x) {
+    const Attributes *a = &node->attributes;
+    if (size_is(a->length, 0))
+        return (Flow){build_fill(s->b, x.value->dtype, node->results.items[0]->shape, 0), .ready = size_of(1)};
+    if (size_is_constant(a->length))
+        return stream_excerpt(s, node, x);
+    int64_t start, step = fixed(s, a->step, "step");
+    if (step <= 0 || !is_steady(s, a->start, a->length, &start))
+        cannot_stream(s, "it counts from the end, so it needs the whole sequence");
+    const Clock *clock = clock_for(s, lesser_size(s, a->length, spans_in(x.clock->open, start + 1, step)),
+                                   lesser_size(s, a->length, spans_in(x.clock->whole, start + 1, step)));
+    Value *frames = read_spans(s, x, clock, start, 1, step);
+    return flow_with(x, build_strided_slice(s->b, frames, x.axis, size_of(0), clock->count, a->step), clock);
+}
+
+/* A sequence with frames before and after it. Those before come out, all at once, when `ready` turns true or the
+ * stream ends; the sequence waits for them. Those after come out at the end. */
+typedef struct Framing {
+    Flow x;
+    const Clock *clock;
+    Size opening; /* in the new graph: whether this call gives the frames before */
+} Framing;
+
+static Framing framing_for(Streamer *s, Flow x, Size ready, Size before, Size after) {
+    Size open = size_add(x.clock->open, size_of(trend_finally(&s->trends, before)));
+    Size whole = size_add(x.clock->whole, size_add(before, after));
+    Size opening = size_subtract(size_or(s->ending, size_now(s, ready)), size_before(s, ready));
+    return (Framing){delayed_flow(s, x, clock_for(s, size_select(ready, x.clock->open, size_of(0)), x.clock->whole)),
+                     clock_for(s, size_select(ready, open, size_of(0)), whole),
+                     measured_size(s, "opening", opening, size_of(1))};
+}
+
+Flow stream_pad(Streamer *s, const Node *node, Flows operands) {
+    const Attributes *a = &node->attributes;
+    int64_t before;
+    if (!is_steady(s, a->before, size_of(1), &before))
+        cannot_stream(s, format("its padding at the start, %s, depends on the length of the whole sequence",
+                                size_text(a->before)));
+    join_flows(s, operands, NULL);
+    Framing framing = framing_for(s, operands.items[0], readiness(operands).ready, size_of(before), a->after);
+    Attributes amounts = {.axis = a->axis, .before = size_times(framing.opening, before)};
+    amounts.after = size_select(s->ending, size_now(s, a->after), size_of(0));
+    if (!size_is(amounts.after, 0))
+        amounts.after = measured_size(s, "closing", amounts.after, size_of(most_of(s, a->after)));
+    Values padded = build_node(s->b, &(Node){OP_PAD, amounts, VALUES(framing.x.value, operands.items[1].value)});
+    return with_count(s, framing.x, padded.items[0], framing.clock);
+}
+
+/* A part that stops growing is gathered into a value of fixed size. */
+static Flow as_margin(Streamer *s, Flow part, int axis, Size *length) {
+    int64_t most;
+    *length = part.clock ? part.clock->whole : part.value->shape.dims[axis];
+    if (!part.clock || !trend_most(&s->trends, *length, &most))
+        return part;
+    return (Flow){first_frames(s, part, most), .ready = size_at_most(size_of(most), part.clock->open)};
+}
+
+Flow stream_concat(Streamer *s, const Node *node, Flows parts) {
+    int axis = node->attributes.axis, middle = -1;
+    Size *lengths = NEW_ARRAY(Size, parts.count), before = size_of(0), after = size_of(0);
+    FOR_EACH(part, parts) {
+        part = parts.items[part_index] = as_margin(s, part, axis, &lengths[part_index]);
+        if (part.clock && middle >= 0)
+            cannot_stream(s, "it puts one whole sequence after another");
+        if (part.clock)
+            middle = part_index;
+        else if (middle < 0)
+            before = size_add(before, lengths[part_index]);
+        else
+            after = size_add(after, lengths[part_index]);
+    }
+    Size ready = middle < 0 ? size_of(0) : readiness((Flows){parts.items, middle}).ready;
+    if (size_is(ready, 0))
+        cannot_stream(s, "its first frames are known only at the end");
+    Framing framing = framing_for(s, parts.items[middle], ready, before, after);
+    Values pieces = {0};
+    FOR_EACH(part, parts) {
+        Size given = size_multiply(part_index < middle ? framing.opening : s->ending, size_now(s, lengths[part_index]));
+        PUSH(pieces, part.clock ? framing.x.value : build_slice(s->b, part.value, axis, size_of(0), given));
+    }
+    return with_count(s, framing.x, build_concat(s->b, pieces, axis), framing.clock);
+}

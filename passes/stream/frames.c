@@ -1,0 +1,167 @@
+/* Nodes that take each frame by itself. They are copied over chunks, once their operands keep the same time. */
+#include "passes/stream/streamer.h"
+
+Flow flow_of(Streamer *s, Value *old) {
+    const Flow *flow = map_get_pointer(&s->flows, old);
+    if (flow)
+        return *flow;
+    bool timeless = true;
+    for (int64_t i = 0; old->elements && i < shape_count(old->shape)->constant; i++)
+        timeless &= !depends_on_time(s, old->elements[i]);
+    return (Flow){rewritten(&s->rewriter, old), .ready = size_of(timeless)};
+}
+
+void set_flow(Streamer *s, const Value *old, Flow flow) {
+    rewrite_replace(&s->rewriter, old, flow.value);
+    map_put_pointer(&s->flows, old, duplicate(&flow, sizeof flow));
+}
+
+Flow readiness(Flows flows) {
+    Flow all = {.ready = size_of(1)};
+    FOR_EACH(flow, flows)
+        if (!flow.clock && !size_is(all.ready, 0) && !size_is(flow.ready, 1))
+            all = (Flow){.ready = size_and(all.ready, flow.ready), .waiter = flow.waiter};
+    return all;
+}
+
+const Clock *join_flows(Streamer *s, Flows flows, const Clock *base) {
+    Flow wait = readiness(flows);
+    if (size_is(wait.ready, 0))
+        cannot_stream(
+            s, wait.waiter ? format("its frames depend on %s, which is known only at the end", origin_text(wait.waiter))
+                           : "its frames depend on the length of the whole sequence");
+    Size open = base ? base->open : NULL, whole = base ? base->whole : NULL;
+    FOR_EACH(flow, flows)
+        if (flow.clock) {
+            open = open ? lesser_size(s, open, flow.clock->open) : flow.clock->open;
+            whole = whole ? lesser_size(s, whole, flow.clock->whole) : flow.clock->whole;
+        }
+    const Clock *clock = clock_for(s, size_select(wait.ready, open, size_of(0)), whole);
+    FOR_EACH(flow, flows)
+        if (flow.clock)
+            flows.items[flow_index] = delayed_flow(s, flow, clock);
+    return clock;
+}
+
+static void require_timeless(Streamer *s, Sizes sizes) {
+    FOR_EACH(size, sizes)
+        if (size && depends_on_time(s, size))
+            cannot_stream(s, "what it takes depends on the length of the whole sequence");
+}
+
+/* A node that makes a time axis out of operands that have none. */
+Flow stream_source(Streamer *s, const Node *node, Flows operands) {
+    Builder *b = s->b;
+    const Attributes *a = &node->attributes;
+    Shape shape = node->results.items[0]->shape;
+    Flow flow = {.axis = time_axis(s, shape), .outer = 1};
+    Size length = shape.dims[flow.axis];
+    Value *x = operands.count ? operands.items[0].value : NULL;
+    bool repeats = node->op == OP_BROADCAST && size_is(x->shape.dims[flow.axis], 1);
+    bool looks_up = node->op == OP_SLICE && size_is(a->step, 1) && size_is_constant(a->start);
+    if (!repeats && !looks_up && node->op != OP_IOTA)
+        cannot_stream(s, "its frames depend on the length of the whole sequence");
+    if (looks_up)
+        length = lesser_size(s, length, size_subtract(x->shape.dims[flow.axis], a->start));
+    const Clock *clock = flow.clock = join_flows(s, operands, &(Clock){length, length});
+    if (repeats) {
+        flow.still = x;
+        flow.value = build_broadcast(b, x, shape_with(shape, flow.axis, clock->count));
+    } else if (looks_up) {
+        flow.value = build_slice(b, x, flow.axis, size_add(a->start, clock->done), clock->count);
+    } else {
+        flow.value = build_binary(b, OP_ADD, build_iota(b, clock->count), literal_size(clock->done));
+    }
+    return flow;
+}
+
+static int64_t fixed_product(Streamer *s, Shape shape, int first, int end) {
+    Size product = shape_product(shape, first, end);
+    if (!size_is_constant(product) || product->constant == 0)
+        cannot_stream(s, format("in the shape %s, the other sizes must be fixed and not 0", shape_text(shape)));
+    return product->constant;
+}
+
+/* Each sequence is one run of elements, before and after. The new frames are cut from that run. */
+Flow stream_reshape(Streamer *s, const Node *node, Flow x) {
+    Shape from = node->operands.items[0]->shape, to = node->attributes.shape;
+    int axis = time_axis(s, to);
+    if (axis < 0)
+        cannot_stream(s, format("it needs the whole sequence, to make the shape %s", shape_text(to)));
+    int64_t rows = fixed_product(s, from, 0, x.axis) * x.outer, new_rows = fixed_product(s, to, 0, axis);
+    int64_t frame = fixed_product(s, from, x.axis + 1, from.rank), new_frame = fixed_product(s, to, axis + 1, to.rank);
+    if (rows % new_rows || (rows != new_rows && frame % new_frame))
+        cannot_stream(s, format("it needs the whole sequence, to turn %s into %s", shape_text(from), shape_text(to)));
+
+    int64_t unit = frame;
+    for (int64_t other = new_frame, rest; other; unit = other, other = rest)
+        rest = unit % other;
+    int64_t split = frame / unit, merged = new_frame / unit;
+    Size open = size_times(x.clock->open, split), whole = size_times(x.clock->whole, split);
+    const Clock *clock = clock_for(s, size_divide(open, size_of(merged)), size_divide(whole, size_of(merged)));
+    Value *value = x.value;
+    if (merged > 1) {
+        const Clock *fine = clock_for(s, open, whole);
+        Flow units = {build_reshape(s->b, value, SHAPE(size_of(rows), fine->count, size_of(unit))), fine, 1, 1};
+        value = read_frames(s, units, size_times(clock->done, merged), size_times(clock->count, merged),
+                            most_of(s, size_modulo(open, size_of(merged))));
+    }
+    int64_t outer = rows / new_rows;
+    return (Flow){build_reshape(s->b, value, shape_with(to, axis, size_times(clock->count, outer))), clock, axis,
+                  outer};
+}
+
+/* Sizes that the whole graph would let differ, one being 1, must be equal here. */
+static Flow stream_broadcast(Streamer *s, const Node *node, Flow x) {
+    Shape shape = node->attributes.shape;
+    Size have = node->operands.items[0]->shape.dims[x.axis], want = shape.dims[x.axis];
+    check_at_end(s, size_equal(have, want), STATUS_SHAPE,
+                 "a stream of " SHOWN_0 " frames cannot be broadcast to " SHOWN_1, SIZES(have, want));
+    shape.dims[x.axis] = x.value->shape.dims[x.axis];
+    x.value = build_broadcast(s->b, x.value, shape);
+    return x;
+}
+
+static bool mixes_frames(const Node *node, int operand, int axis) {
+    const Attributes *a = &node->attributes;
+    int rank = node->operands.items[operand]->shape.rank;
+    switch (node->op) {
+    case OP_BROADCAST:
+    case OP_TRANSPOSE: return false;
+    case OP_SLICE:
+    case OP_WINDOW:
+    case OP_PAD:
+    case OP_CONCAT: return axis == a->axis;
+    case OP_GATHER: return operand == 0 && axis == a->axis;
+    case OP_SCATTER: return axis == 0;
+    case OP_SORT: return axis == rank - 1;
+    case OP_REDUCE: return a->axes & AXIS(axis);
+    case OP_MATMUL: return operand == 0 ? axis >= rank - a->depth : axis == rank - 2;
+    default: return !op_is_elementwise(node->op);
+    }
+}
+
+Flow stream_frames(Streamer *s, const Node *node, Flows operands) {
+    const Attributes *a = &node->attributes;
+    Flow result = {.axis = time_axis(s, node->results.items[0]->shape)};
+    FOR_EACH(operand, operands) {
+        if (!operand.clock)
+            continue;
+        if (result.axis < 0 || mixes_frames(node, operand_index, operand.axis))
+            cannot_stream(s, format("its %s runs over the whole sequence", op_name(node->op)));
+        if (result.outer && result.outer != operand.outer)
+            cannot_stream(s, "its operands hold their frames in different orders");
+        result.outer = operand.outer;
+    }
+    if (node->op == OP_BROADCAST && result.axis != operands.items[0].axis)
+        cannot_stream(s, "its broadcast runs over the whole sequence");
+    if (node->op == OP_BROADCAST)
+        return stream_broadcast(s, node, operands.items[0]);
+    require_timeless(s, SIZES(a->start, a->length, a->step, a->before, a->after, a->taps, a->stride, a->dilation));
+    result.clock = join_flows(s, operands, NULL);
+    Values chunks = {0};
+    FOR_EACH(operand, operands)
+        PUSH(chunks, operand.value);
+    result.value = build_node(s->b, &(Node){node->op, rewritten_attributes(&s->rewriter, node), chunks}).items[0];
+    return result;
+}

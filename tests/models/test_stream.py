@@ -1,0 +1,244 @@
+"""--stream: chunks of any length must give the frames that ONNX Runtime gives for the whole sequence."""
+
+import os
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from harness import Builder, CallError, Status, assert_close, build, encc, evaluate, normal, reference, save
+
+FLAGS = ("--stream", "time")
+CHANNELS = 4
+
+
+class Stream:
+    """A streaming build. With ENCC_TEST_EVALUATOR set, the evaluator stands in for the library."""
+
+    def __init__(self, model, *flags):
+        self.path, self.flags = save(model), (*FLAGS, *flags)
+        self.summary = encc("inspect", self.path, *self.flags).stdout
+        self.state_bytes = int(self.summary.split("state: ")[1].split()[0])
+        self.library = None if os.environ.get("ENCC_TEST_EVALUATOR") else build(self.path, *self.flags)
+
+    def call(self, feed, state, end):
+        feed = feed | {"stream_state": state, "stream_end": np.array(end)}
+        return self.library.run(feed) if self.library else evaluate(self.path, feed, *self.flags, "--passes", "all")
+
+    def pieces(self, x, cuts, **others):
+        """For each output, what each call gave. Time is the last axis."""
+        state, calls = np.zeros(self.state_bytes, np.uint8), []
+        for index, (start, end) in enumerate(pairwise([0, *cuts, x.shape[-1]])):
+            *outputs, state = self.call({"x": x[..., start:end], **others}, state, index == len(cuts))
+            calls.append(outputs)
+        return list(zip(*calls, strict=True))
+
+    def whole(self, x, cuts, **others):
+        return [np.concatenate(pieces, -1) for pieces in self.pieces(x, cuts, **others)]
+
+
+def refusal(model, *flags):
+    return encc("inspect", save(model), *flags, status=1).stderr
+
+
+def start(batch=1):
+    g = Builder()
+    return g, g.input("x", [batch, CHANNELS, "time"])
+
+
+def convolve(g, x, taps, **attributes):
+    weights = g.weights(CHANNELS, CHANNELS // attributes.get("group", 1), taps, scale=taps**-0.5)
+    return g.op("Conv", x, weights, g.weights(CHANNELS), **attributes)
+
+
+def recur(g, x, kind="GRU", lengths=None, initial=None, **attributes):
+    rows = CHANNELS * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
+    weights = g.weights(1, rows, CHANNELS), g.weights(1, rows, CHANNELS), g.weights(1, 2 * rows)
+    steps = g.op("Transpose", x, perm=[2, 0, 1])
+    y, last = g.ops(2, kind, steps, *weights, lengths, initial, hidden_size=CHANNELS, **attributes)
+    return g.op("Transpose", g.op("Squeeze", y, [1]), perm=[1, 2, 0]), last
+
+
+class Layers:
+    """Each method takes and gives [batch, CHANNELS, frames]."""
+
+    def __init__(self, g, batch, seed):
+        self.g, self.batch, self.random = g, batch, np.random.default_rng(seed)
+
+    def pick(self, low, high):
+        return int(self.random.integers(low, high + 1))
+
+    def any(self, x, names):
+        return getattr(self, self.random.choice(names))(x)
+
+    def convolution(self, x):
+        pads, group = [self.pick(0, 5), self.pick(0, 5)], 2 ** self.pick(0, 2)
+        shape = {"strides": [self.pick(1, 3)], "dilations": [self.pick(1, 2)], "pads": pads, "group": group}
+        return self.g.op("Tanh", convolve(self.g, x, self.pick(1, 4), **shape))
+
+    def transposed(self, x):
+        stride, taps = self.pick(1, 3), self.pick(1, 5)
+        shape = {"strides": [stride], "pads": [self.pick(0, 2), self.pick(0, 2)]}
+        weights = self.g.weights(CHANNELS, CHANNELS, taps)
+        return self.g.op("ConvTranspose", x, weights, output_padding=[self.pick(0, stride - 1)], **shape)
+
+    def pool(self, x):
+        taps = self.pick(2, 3)
+        shape = {"kernel_shape": [taps], "strides": [self.pick(1, 2)], "pads": [self.pick(0, 1), self.pick(0, 1)]}
+        return self.g.op(["MaxPool", "AveragePool"][self.pick(0, 1)], x, ceil_mode=self.pick(0, 1), **shape)
+
+    def pad(self, x):
+        mode = ["constant", "edge", "reflect"][self.pick(0, 2)]
+        return self.g.op("Pad", x, [0, 0, self.pick(0, 2), 0, 0, self.pick(0, 2)], 0.5, mode=mode)
+
+    def crop(self, x):
+        return self.g.op("Slice", x, [self.pick(0, 2)], [-self.pick(0, 2) or 2**63 - 1], [2], [self.pick(1, 2)])
+
+    def surround(self, x):
+        before, after = (self.g.weights(self.batch, CHANNELS, self.pick(1, 3)) for _ in range(2))
+        return self.g.op("Concat", before, x, after, axis=2)
+
+    def recurrence(self, x):
+        initial = self.g.weights(1, self.batch, CHANNELS) if self.pick(0, 1) else None
+        return recur(self.g, x, ["RNN", "GRU", "LSTM"][self.pick(0, 2)], initial=initial)[0]
+
+    def dense(self, x):
+        rows = self.g.op("Reshape", self.g.op("Transpose", x, perm=[0, 2, 1]), [-1, CHANNELS])
+        rows = self.g.op("Softmax", self.g.op("Gemm", rows, self.g.weights(CHANNELS, CHANNELS, scale=2)))
+        return self.g.op("Transpose", self.g.op("Reshape", rows, [self.batch, -1, CHANNELS]), perm=[0, 2, 1])
+
+    def same(self, x):
+        taps, dilation = self.pick(1, 4), self.pick(1, 3)
+        before = self.pick(0, (taps - 1) * dilation)
+        return convolve(self.g, x, taps, dilations=[dilation], pads=[before, (taps - 1) * dilation - before])
+
+    def hourglass(self, x):
+        down = convolve(self.g, x, 3, strides=[2], pads=[1, 1])
+        up = self.g.op("ConvTranspose", down, self.g.weights(CHANNELS, CHANNELS, 4), strides=[2], pads=[1, 1])
+        return self.g.op("Slice", up, [0], self.g.op("Shape", x, start=2), [2])
+
+    def residual(self, x):
+        branches = ["same", "hourglass", "recurrence", "dense"]
+        return self.g.op("Add", self.any(self.any(x, branches), branches), self.any(x, branches))
+
+    def stack(self, x):
+        names = ["convolution", "transposed", "pool", "pad", "crop", "surround", "recurrence", "dense", "residual"]
+        for _ in range(self.pick(1, 4)):
+            x = self.any(x, names)
+        return x
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ENCC_TEST_STACKS", "10"))))
+def test_random_stacks_and_cuts(seed):
+    batch = 1 + seed % 2
+    g, x = start(batch)
+    layers = Layers(g, batch, seed)
+    g.output(*(layers.stack(x) for _ in range(3)))
+    stream = Stream(g)
+    for cuts in (0, 4, 14):
+        x = normal(batch, CHANNELS, layers.pick(300, 330))
+        # Short chunks at both ends, where the padding is, and empty ones.
+        places = sorted(layers.pick(0, 8) if i % 2 else x.shape[2] - layers.pick(0, 8) for i in range(cuts))
+        assert_close(stream.whole(x, places), reference(g, {"x": x}), 1e-4)
+
+
+def test_frames_come_out_as_soon_as_their_inputs_are_in():
+    g, x = start()
+    g.output(g.op("Add", x, convolve(g, x, 5, pads=[1, 3])), name="late")
+    g.output(convolve(g, x, 3, strides=[2], pads=[2, 0]), name="halved")
+    stream = Stream(g)
+    late, halved = stream.pieces(normal(1, CHANNELS, 6), range(7))
+    assert [piece.shape[2] for piece in late] == [0, 0, 0, 0, 1, 1, 1, 3]
+    assert [piece.shape[2] for piece in halved] == [0, 1, 0, 1, 0, 1, 0, 0]
+    assert "late: frames out to frames in 1:1, delay at most 3 " in stream.summary
+    assert "halved: frames out to frames in 1:2, delay at most 0 " in stream.summary
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3])
+def test_a_stream_shorter_than_its_context(frames):
+    g, x = start()
+    g.output(convolve(g, x, 9, pads=[4, 4]), g.op("Pad", x, [0, 0, 3, 0, 0, 3], mode="edge"))
+    g.output(g.op("MaxPool", x, kernel_shape=[2], strides=[2], auto_pad="SAME_UPPER"))
+    x = normal(1, CHANNELS, frames)
+    assert_close(Stream(g).whole(x, [0, 1]), reference(g, {"x": x}))
+
+
+def test_idioms_of_speech_models():
+    g, x = start(2)
+    length = g.op("Shape", x, start=2)
+    first, rest, earlier = (g.op("Slice", x, [a], [b], [2]) for a, b in [(0, 1), (1, 2**62), (0, -1)])
+    g.output(g.op("Concat", first, g.op("Sub", rest, g.op("Mul", earlier, 0.97)), axis=2), name="emphasis")
+    g.output(g.op("Add", x, g.op("Slice", g.weights(1, CHANNELS, 50), [0], length, [2])), name="table")
+    count = g.op("Cast", g.op("Range", 1, g.op("Add", g.op("Squeeze", length), 1), 1), to=1)
+    g.output(g.op("Div", g.op("CumSum", x, 2), count), name="running_mean")
+    triples = g.op("Reshape", g.op("Transpose", x, perm=[0, 2, 1]), [2, -1, 3 * CHANNELS])
+    g.output(g.op("Transpose", triples, perm=[0, 2, 1]), name="stacked")
+    # Along the channels, both ways, with every frame as a row.
+    bands = g.op("Reshape", g.op("Transpose", convolve(g, x, 3, pads=[1, 1]), perm=[1, 0, 2]), [CHANNELS, -1, 1])
+    y = g.op("GRU", bands, g.weights(2, 3, 1), g.weights(2, 3, 1), hidden_size=1, direction="bidirectional")
+    g.output(g.op("Reshape", y, [2 * CHANNELS, 2, -1]), name="across")
+    stream, x = Stream(g), normal(2, CHANNELS, 21)
+    assert_close(stream.whole(x, [0, 1, 1, 5, 6, 20]), reference(g, {"x": x}))
+
+
+def test_outputs_without_time_are_final_after_the_last_chunk():
+    g, x = start(2)
+    y, last = recur(g, x, "LSTM", g.input("lengths", [2], np.int32), g.input("h", [1, 2, CHANNELS]))
+    g.output(last, g.op("Gather", y, -1, axis=2))
+    x, h = normal(2, CHANNELS, 9), normal(1, 2, CHANNELS)
+    pieces = Stream(g, "--set", "lengths=time").pieces(x, [0, 4, 4, 9], h=h)
+    assert_close([piece[-1] for piece in pieces], reference(g, {"x": x, "h": h, "lengths": np.int32([9, 9])}))
+
+
+def test_calls_that_cannot_be_served():
+    g, x = start()
+    g.output(g.op("Add", x, g.op("Slice", g.weights(1, CHANNELS, 50), [0], g.op("Shape", x, start=2), [2])))
+    g.output(g.op("Reshape", x, [1, CHANNELS, -1, 2], name="pairs"))
+    stream = Stream(g)
+    with pytest.raises(CallError, match="at most 50 frames") as error:
+        stream.pieces(normal(1, CHANNELS, 60), [30, 56])
+    assert error.value.status == Status.LIMIT
+    with pytest.raises(CallError, match="pairs"):
+        stream.pieces(normal(1, CHANNELS, 7), [3])
+    feed = {"x": normal(1, CHANNELS, 2)}
+    ended = stream.call(feed, np.zeros(stream.state_bytes, np.uint8), True)[-1]
+    with pytest.raises(CallError, match="has ended"):
+        stream.call(feed, ended, False)
+
+
+def by_mean(g, x):
+    return g.op("Sub", x, g.op("ReduceMean", x, axes=[2], name="culprit"))
+
+
+def attention(g, x):
+    return g.op("MatMul", g.op("Transpose", x, perm=[0, 2, 1]), x, name="culprit")
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        by_mean,
+        attention,
+        lambda g, x: g.op("Softmax", x, axis=2, name="culprit"),
+        lambda g, x: recur(g, x, direction="reverse", name="culprit")[0],
+        lambda g, x: recur(g, x, lengths=g.input("lengths", [1], np.int32), name="culprit")[0],
+        lambda g, x: g.op("Slice", x, [-1], [-(2**63)], [2], [-1], name="culprit"),
+        lambda g, x: g.op("Concat", x, x, axis=2, name="culprit"),
+        lambda g, x: g.op("Reshape", x, [1, -1], name="culprit"),
+        lambda g, x: g.op("Sub", x, g.op("Gather", x, [-1], axis=2, name="culprit")),
+        lambda g, x: g.op("Div", x, g.op("Cast", g.op("Shape", x, start=2), to=1), name="culprit"),
+        lambda g, x: convolve(g, x, 3, strides=[2], auto_pad="SAME_UPPER", name="culprit"),
+    ],
+)
+def test_what_needs_the_whole_sequence_is_refused_by_name(layer):
+    g, x = start()
+    g.output(layer(g, x))
+    message = refusal(g, *FLAGS)
+    assert "'culprit'" in message
+    assert "cannot be streamed" in message
+
+
+def test_the_dimensions_must_suit():
+    g, x = start("batch")
+    g.output(g.op("Relu", x))
+    assert "--dim batch=N" in refusal(g, *FLAGS)
+    assert "no input has a dynamic dimension named frames" in refusal(g, "--stream", "frames", "--dim", "batch=1")
