@@ -216,7 +216,7 @@ static Value *fold_rounding(const Node *node) {
 
 Value *fold_size_literals(const Node *node) {
     const Value *result = result_of(node);
-    if (!small_count(result) || node->op == OP_EXPECT)
+    if (!small_count(result) || node->op == OP_EXPECT || node->op == OP_REPACK)
         return NULL;
     bool rounds =
         node->op == OP_FLOOR || node->op == OP_CEIL || (node->op == OP_CAST && dtype_is_integer(result->dtype));

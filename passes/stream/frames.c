@@ -31,8 +31,14 @@ const Clock *join_flows(Streamer *s, Flows flows, const Clock *base) {
             s, wait.waiter ? format("its frames depend on %s, which is known only at the end", origin_text(wait.waiter))
                            : "its frames depend on the length of the whole sequence");
     Size open = base ? base->open : NULL, whole = base ? base->whole : NULL;
+    /* A repeated frame can be had at any time and in any order, so it follows the others. */
+    int64_t outer = 0;
     FOR_EACH(flow, flows)
-        if (flow.clock) {
+        outer = flow.clock && !flow.still && !outer ? flow.outer : outer;
+    FOR_EACH(flow, flows)
+        if (flow.still && outer) {
+            flows.items[flow_index].outer = outer;
+        } else if (flow.clock) {
             open = open ? lesser_size(s, open, flow.clock->open) : flow.clock->open;
             whole = whole ? lesser_size(s, whole, flow.clock->whole) : flow.clock->whole;
         }
@@ -65,7 +71,7 @@ Flow stream_source(Streamer *s, const Node *node, Flows operands) {
         length = lesser_size(s, length, size_subtract(x->shape.dims[flow.axis], a->start));
     const Clock *clock = flow.clock = join_flows(s, operands, &(Clock){length, length});
     if (repeats) {
-        flow.still = x;
+        flow.still = clock->open == length ? x : NULL;
         flow.value = build_broadcast(b, x, shape_with(shape, flow.axis, clock->count));
     } else if (looks_up) {
         flow.value = build_slice(b, x, flow.axis, size_add(a->start, clock->done), clock->count);
@@ -118,8 +124,7 @@ static Flow stream_broadcast(Streamer *s, const Node *node, Flow x) {
     check_at_end(s, size_equal(have, want), STATUS_SHAPE,
                  "a stream of " SHOWN_0 " frames cannot be broadcast to " SHOWN_1, SIZES(have, want));
     shape.dims[x.axis] = x.value->shape.dims[x.axis];
-    x.value = build_broadcast(s->b, x.value, shape);
-    return x;
+    return flow_with(x, build_broadcast(s->b, x.value, shape), x.clock);
 }
 
 static bool mixes_frames(const Node *node, int operand, int axis) {
@@ -149,9 +154,6 @@ Flow stream_frames(Streamer *s, const Node *node, Flows operands) {
             continue;
         if (result.axis < 0 || mixes_frames(node, operand_index, operand.axis))
             cannot_stream(s, format("its %s runs over the whole sequence", op_name(node->op)));
-        if (result.outer && result.outer != operand.outer)
-            cannot_stream(s, "its operands hold their frames in different orders");
-        result.outer = operand.outer;
     }
     if (node->op == OP_BROADCAST && result.axis != operands.items[0].axis)
         cannot_stream(s, "its broadcast runs over the whole sequence");
@@ -160,8 +162,12 @@ Flow stream_frames(Streamer *s, const Node *node, Flows operands) {
     require_timeless(s, SIZES(a->start, a->length, a->step, a->before, a->after, a->taps, a->stride, a->dilation));
     result.clock = join_flows(s, operands, NULL);
     Values chunks = {0};
-    FOR_EACH(operand, operands)
+    FOR_EACH(operand, operands) {
+        if (operand.clock && result.outer && result.outer != operand.outer)
+            cannot_stream(s, "its operands hold their frames in different orders");
+        result.outer = operand.clock ? operand.outer : result.outer;
         PUSH(chunks, operand.value);
+    }
     result.value = build_node(s->b, &(Node){node->op, rewritten_attributes(&s->rewriter, node), chunks}).items[0];
     return result;
 }

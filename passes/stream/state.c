@@ -79,7 +79,7 @@ Value *read_frames(Streamer *s, Flow flow, Size first, Size count, int64_t histo
 }
 
 Flow delayed_flow(Streamer *s, Flow flow, const Clock *clock) {
-    if (flow.clock == clock)
+    if (flow.clock == clock && !flow.still)
         return flow;
     int64_t history = flow.still ? 0 : most_of(s, size_subtract(flow.clock->open, clock->open));
     return flow_with(flow, read_frames(s, flow, clock->done, clock->count, history), clock);

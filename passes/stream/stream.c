@@ -28,6 +28,9 @@ static Size even_result(Streamer *s, const Node *node) {
     case OP_ADD: return y ? size_add(x, y) : NULL;
     case OP_SUB: return y ? size_subtract(x, y) : NULL;
     case OP_DIV: return y && x->lowest >= 0 && y->lowest > 0 ? size_divide(x, y) : NULL;
+    case OP_NEG: return size_times(x, -1);
+    case OP_NOT: return size_subtract(size_of(-1), x);
+    case OP_GATHER: return value_constant(rewritten(&s->rewriter, node->operands.items[1])) ? x : NULL;
     case OP_CAST:
     case OP_EXPECT: return x;
     default: return op_is_view(node->op) && node->operands.count == 1 ? x : NULL;
@@ -41,6 +44,11 @@ static void note_even(Streamer *s, const Node *node) {
     Size size = node->operands.count && node->results.count == 1 ? even_result(s, node) : NULL;
     if (size)
         map_put_pointer(&s->evens, node->results.items[0], size);
+}
+
+/* Packing rows sorts them by length, and a stable sort leaves equal ones where they are. */
+static Flow unsorted(Streamer *s, Shape shape) {
+    return (Flow){build_broadcast(s->b, build_iota(s->b, shape.dims[shape.rank - 1]), shape), .ready = size_of(1)};
 }
 
 /* ---- Nodes ---- */
@@ -107,6 +115,8 @@ static bool stream_node(Rewriter *r, Node *node, Values values) {
         stream_region_node(s, node, operands);
     else if (node->op == OP_CHECK && depends_on_time(s, node->attributes.condition))
         stream_check(s, node);
+    else if (node->op == OP_SORT && !has_frames && even_size(s, node->operands.items[0]))
+        set_flow(s, node->results.items[0], unsorted(s, node->results.items[0]->shape));
     else if (has_frames)
         set_flow(s, node->results.items[0], stream_with_frames(s, node, operands));
     else if (node->results.count && time_axis(s, node->results.items[0]->shape) >= 0)
