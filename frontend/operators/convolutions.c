@@ -73,6 +73,12 @@ static Size checked_groups(Call *call, const Value *x, const Value *weights) {
     return groups;
 }
 
+static Value *checked_input(Builder *b, Value *x, const Value *weights, Size groups) {
+    Size channels = size_multiply(weights->shape.dims[1], groups);
+    build_require_equal(b, x->shape.dims[1], channels, "the input's channels");
+    return build_reshape(b, x, shape_with(x->shape, 1, channels));
+}
+
 static Value *checked_bias(Builder *b, Value *bias, Size channels) {
     if (bias->shape.rank != 1)
         build_fail(b, "the bias: expected a vector, got the shape %s", shape_text(bias->shape));
@@ -85,7 +91,7 @@ Value *expand_convolution(Call *call, Value *x, Value *weights, Value *bias) {
     Windows windows = windows_from_attributes(call, x->shape, weights->shape.dims + 2);
     for (int i = 0; i < windows.rank; i++)
         weights = build_conform_axis(b, weights, 2 + i, windows.axes[i].taps, "the size of the kernel");
-    x = build_conform_axis(b, x, 1, size_multiply(weights->shape.dims[1], groups), "the input's channels");
+    x = checked_input(b, x, weights, groups);
     Value *y = convolved(b, channels_last(b, x), weights, &windows, groups);
     if (bias)
         y = build_binary(b, OP_ADD, y, checked_bias(b, bias, y->shape.dims[y->shape.rank - 1]));
@@ -199,7 +205,7 @@ static void import_conv_transpose(Call *call) {
         phase_count = size_multiply(phase_count, windows.axes[i].stride);
     }
     weights = phase_weights(b, weights, &windows, &phases, groups);
-    x = build_conform_axis(b, x, 1, size_multiply(weights->shape.dims[1], groups), "the input's channels");
+    x = checked_input(b, x, weights, groups);
     Value *y = convolved(b, channels_last(b, x), weights, &phases, groups);
     if (optional_input(call, 2)) {
         Value *bias = checked_bias(b, input_like(call, 2, x), size_multiply(outputs, groups));
