@@ -58,6 +58,8 @@ Value *expand_gemm(Call *call) {
     bool fractions = dtype_is_integer(first->dtype) && (alpha != floor(alpha) || beta != floor(beta));
     DType dtype = fractions ? DTYPE_F64 : first->dtype;
     require_rank_at_least(call, 0, 1);
+    if (call->opset < 29) /* an If that squeezes its input is decided by this */
+        ranked_input(call, 0, 2);
     Value *x = transposed_if(call, first, "transA"), *y = transposed_if(call, ranked_input(call, 1, 2), "transB");
     Value *result = scaled(b, expand_matmul(b, x, y), alpha, dtype);
     if (optional_input(call, 2) && beta != 0) {
