@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_INLINE_ELEMENTS = 8, MAX_INLINE_ATOMS = 12, MAX_INLINE_DEPTH = 3 };
+enum { MAX_INLINE_ELEMENTS = 8, MAX_LISTED_REALS = 32, MAX_INLINE_ATOMS = 12, MAX_INLINE_DEPTH = 3 };
 
 typedef struct Printer {
     Text dimensions, constants, body, line;
@@ -146,8 +146,9 @@ static const char *constant_text(Printer *p, const Value *value) {
     if (tensor->data && is_uniform(tensor))
         return format("%s(all %s)", type, element_text(dtype, element_bits(tensor, 0)));
 
-    const char *declaration = tensor->data && count <= MAX_LITERAL_SIZES ? format("%s(%s)", type, elements_text(tensor))
-                                                                         : format("%s %s", type, hash_text(tensor));
+    int64_t most_listed = dtype_is_float(dtype) ? MAX_LISTED_REALS : MAX_LITERAL_SIZES;
+    const char *declaration = tensor->data && count <= most_listed ? format("%s(%s)", type, elements_text(tensor))
+                                                                   : format("%s %s", type, hash_text(tensor));
     const char *name = map_get_string(&p->declarations, declaration);
     if (!name) {
         name = format("@%zu", p->declarations.count + 1);
