@@ -6,7 +6,8 @@
 typedef struct Survey {
     Streamer *streamer;
     const Node *node;
-    Flows captured;
+    Values captured;
+    Map seen;
     bool mentions_time;
 } Survey;
 
@@ -18,8 +19,10 @@ static void note_symbol(const Symbol *symbol, void *context) {
 static void note_values(Survey *survey, Values values) {
     FOR_EACH(value, values) {
         value_visit_symbols(value, note_symbol, survey);
-        if (!value_is_literal(value) && region_contains(value->region, survey->node->parent))
-            PUSH(survey->captured, flow_of(survey->streamer, value));
+        if (!value_is_literal(value) && region_contains(value->region, survey->node->parent) &&
+            !map_get_pointer(&survey->seen, value))
+            PUSH(survey->captured, value);
+        map_put_pointer(&survey->seen, value, value);
     }
 }
 
@@ -74,8 +77,8 @@ static void stream_over_time(Streamer *s, const Node *node, Flows operands, Surv
     int states = node->attributes.states, count = node->regions[0]->parameters.count;
     require_causal(s, node, operands, survey);
     operands.count = count;
-    FOR_EACH(flow, survey.captured)
-        PUSH(operands, flow);
+    FOR_EACH(value, survey.captured)
+        PUSH(operands, flow_of(s, value));
     Size length = node->attributes.length;
     const Clock *clock = join_flows(s, operands, count > states ? NULL : &(Clock){length, length});
     Loop loop = {{.length = clock->count}};
@@ -183,8 +186,8 @@ void stream_region_node(Streamer *s, const Node *node, Flows operands) {
         return;
     }
     int own = operands.count;
-    FOR_EACH(flow, survey.captured)
-        PUSH(operands, flow);
+    FOR_EACH(value, survey.captured)
+        PUSH(operands, flow_of(s, value));
     bool has_frames = false;
     FOR_EACH(flow, operands)
         has_frames |= flow.clock != NULL;
@@ -195,9 +198,16 @@ void stream_region_node(Streamer *s, const Node *node, Flows operands) {
     if (!has_frames || (node->op != OP_IF && node->op != OP_RECURRENCE))
         cannot_stream(s, "it depends on the length of the whole sequence");
     const Clock *clock = join_flows(s, operands, NULL);
-    operands.count = own;
+    /* Inside, where nothing can be kept, outer values stand for their delayed frames. */
+    Flows outside = {0};
+    FOR_EACH(value, survey.captured)
+        PUSH(outside, flow_of(s, value));
+    FOR_EACH(value, survey.captured)
+        set_flow(s, value, operands.items[own + value_index]);
     if (node->op == OP_IF)
         stream_if(s, node, operands.items[0].value, clock);
     else
         stream_across(s, node, operands, clock, readiness(operands).ready);
+    FOR_EACH(value, survey.captured)
+        set_flow(s, value, outside.items[value_index]);
 }

@@ -189,6 +189,27 @@ def test_outputs_without_time_are_final_after_the_last_chunk():
     assert_close([piece[-1] for piece in pieces], reference(g, {"x": x, "h": h, "lengths": np.int32([9, 9])}))
 
 
+def test_rows_that_are_sorted_by_length_for_packing():
+    g, x = start(3)
+    lengths, order = g.ops(2, "TopK", g.input("lengths", [3], np.int64), [3])
+    g.output(recur(g, g.op("Gather", x, order), "LSTM", g.op("Cast", lengths, to=6))[0])
+    x = normal(3, CHANNELS, 9)
+    got = Stream(g, "--set", "lengths=time").whole(x, [2, 2])
+    assert_close(got, reference(g, {"x": x, "lengths": np.int64([9, 9, 9])}))
+
+
+def test_a_branch_that_an_input_chooses():
+    g, x = start()
+    late = convolve(g, x, 3, pads=[1, 1])
+    yes, no = g.subgraph(), g.subgraph()
+    yes.output(yes.op("Add", x, late))
+    no.output(no.op("Neg", x))
+    g.output(g.op("If", g.input("flag", [], bool), then_branch=yes, else_branch=no))
+    stream, x = Stream(g), normal(1, CHANNELS, 9)
+    for flag in np.array(False), np.array(True):
+        assert_close(stream.whole(x, [1, 4], flag=flag), reference(g, {"x": x, "flag": flag}))
+
+
 def test_calls_that_cannot_be_served():
     g, x = start()
     g.output(g.op("Add", x, g.op("Slice", g.weights(1, CHANNELS, 50), [0], g.op("Shape", x, start=2), [2])))
