@@ -1,5 +1,6 @@
 #include "driver/emit.h"
 
+#include "driver/views/views.h"
 #include "ir/text.h"
 #include "support/diagnostics.h"
 #include "support/output.h"
@@ -26,6 +27,8 @@ static const View VIEWS[] = {
     {"ir", ir_view},
     {"llvm", llvm_view},
     {"asm", assembly_view},
+    {"dot", dot_view},
+    {"html", html_view},
 };
 
 static const View *view_named(const char *name) {
