@@ -49,7 +49,11 @@ Stages stages_begin(Model *model, const Options *options) {
 
 static void run_pass(Stages *stages, const Pass *pass, const Options *options) {
     progress(pass->name);
-    add_stage(stages, pass->name, pass->run(LAST(*stages).graph, &options->passes), should_verify(options), options);
+    Graph *before = LAST(*stages).graph, *after = pass->run(before, &options->passes);
+    add_stage(stages, pass->name, after, should_verify(options), options);
+    bool needs_only_last = options->command == COMMAND_OPT || (options->command == COMMAND_COMPILE && !options->view);
+    if (needs_only_last && after != before)
+        graph_release(before);
 }
 
 void stages_run_pipeline(Stages *stages, const Pass *first, const Options *options) {

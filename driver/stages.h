@@ -6,7 +6,7 @@
 
 typedef struct Stage {
     const char *name; /* "import", or the pass that made the graph */
-    Graph *graph;     /* the stage before's own if the pass had nothing to do */
+    Graph *graph;     /* the stage before's own if the pass had nothing to do. Compiling releases all but the last */
 } Stage;
 
 typedef LIST(Stage) Stages;

@@ -77,6 +77,7 @@ struct Region {
     Nodes nodes;
     Values yields;
     Region *parent; /* the region around it; NULL for a graph's body */
+    Arena *arena;   /* holds its nodes and values. The regions of a graph share one */
 };
 
 /* The inputs are the body's parameters, and the outputs its yields. Each size of an input is a constant or one
@@ -114,6 +115,8 @@ bool value_is_all(const Value *value, double number);
 const char *value_type_text(const Value *value); /* "f32[batch, 161]" */
 
 Graph *graph_new(void);
+/* Returns the memory of its nodes and values. Literals, symbols, origins and the names of ports stay. */
+void graph_release(Graph *graph);
 /* A symbol whose name starts with `name` and is new to the graph. */
 const Symbol *graph_new_symbol(Graph *graph, const char *name, SymbolKind kind, Size lowest, Size highest);
 /* Drops the nodes, results, states and sequences that no output depends on, and counts uses.

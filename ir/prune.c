@@ -143,7 +143,8 @@ static void sweep(const Marker *m, Region *region) {
 }
 
 void graph_prune(Graph *graph) {
-    Marker m = {0};
+    Arena scratch = {0};
+    Marker m = {.owners = {.arena = &scratch}, .measures = {.arena = &scratch}, .kept = {.arena = &scratch}};
     clear_uses(graph->body->parameters);
     region_visit_nodes(graph->body, prepare, &m);
     mark_all(&m, graph->body->yields);
@@ -153,4 +154,5 @@ void graph_prune(Graph *graph) {
         else
             follow_value(&m, m.values.items[--m.values.count]);
     sweep(&m, graph->body);
+    arena_release(&scratch);
 }

@@ -63,20 +63,42 @@ static Value *build_like(Builder *b, const Node *node, Attributes attributes, Va
     return build_node(b, &(Node){node->op, attributes, operands}).items[0];
 }
 
+/* What the value was before a reshape that only adds or drops unit axes, or NULL. */
+static Value *before_unit_reshape(const Value *x) {
+    bool reshaped = value_made_by(x, OP_RESHAPE) && source_of(x)->node;
+    return reshaped && differ_by_unit_axes(x->shape, source_of(x)->shape) ? source_of(x) : NULL;
+}
+
 static Value *sink_unit_reshape(Builder *b, const Node *node, Values operands) {
-    const Value *leader = leader_of(b, operands);
-    Shape shape = node->results.items[0]->shape;
-    bool sinks = op_is_elementwise(node->op) && value_made_by(leader, OP_RESHAPE) && source_of(leader)->node &&
-                 differ_by_unit_axes(shape, source_of(leader)->shape);
+    const Value *leader = leader_of(b, operands), *source = before_unit_reshape(leader);
+    if (!source || !op_is_elementwise(node->op) ||
+        shape_count(leader->shape) != shape_count(node->results.items[0]->shape))
+        return NULL;
     Values inner = {0};
-    for (int i = 0; sinks && i < operands.count; i++) {
-        Value *operand = operands.items[i];
+    FOR_EACH(operand, operands) {
         Shape narrow = SCALAR_SHAPE;
-        sinks =
-            !operand->shape.rank || follow_reshape(operand->shape, leader->shape, source_of(leader)->shape, &narrow);
-        PUSH(inner, sinks ? rearrange_reshape(b, operand, narrow) : NULL);
+        if (operand->shape.rank && !follow_reshape(operand->shape, leader->shape, source->shape, &narrow))
+            return NULL;
+        PUSH(inner, rearrange_reshape(b, operand, narrow));
     }
-    return sinks ? build_like(b, node, node->attributes, inner) : NULL;
+    return build_like(b, node, node->attributes, inner);
+}
+
+/* A reduction reads what an elementwise node made, so that the two can share a loop. */
+static Value *build_reduction(Builder *b, Value *x, Axes axes, Fold fold) {
+    Value *source = before_unit_reshape(x);
+    if (!source || !op_is_elementwise(source->node->op))
+        return build_reduce(b, x, axes, fold);
+    Axes moved = 0;
+    for (int i = 0, j = 0; i < x->shape.rank; i++) {
+        if (size_is(x->shape.dims[i], 1))
+            continue;
+        while (size_is(source->shape.dims[j], 1))
+            j++;
+        moved |= axes & AXIS(i) ? AXIS(j) : 0;
+        j++;
+    }
+    return build_reduce(b, source, moved, fold);
 }
 
 /* The window's taps follow its axis, in the source as in the result. */
@@ -106,7 +128,8 @@ static Value *sink_transpose(Builder *b, const Node *node, Values operands, Inte
         order_after_window(order, old_order.count, node->attributes.axis);
     for (int i = 0; i < shape.rank; i++)
         inner.dims[order[i]] = shape.dims[i];
-    Value *result = sink_unit_reshape(b, node, sources);
+    Value *result = node->op == OP_REDUCE ? build_reduction(b, sources.items[0], a.axes, a.fold)
+                                          : sink_unit_reshape(b, node, sources);
     return rearrange_transpose(b, build_reshape(b, result ? result : build_like(b, node, a, sources), inner), order);
 }
 
@@ -124,6 +147,30 @@ static Value *sink_through_matmul(Builder *b, const Node *node, Value *x, Value 
     return rearrange_transpose(b, build_matmul(b, source_of(x), weights, node->attributes.depth), order);
 }
 
+/* A matmul on flattened axes that were transposed among themselves reorders the rows of its weights instead. */
+static Value *reorder_weights(Builder *b, Value *flat, Value *weights) {
+    const Node *transpose = value_made_by(source_of(flat), OP_TRANSPOSE);
+    int rows = flat->shape.rank - 1, order[MAX_RANK + 1] = {0};
+    if (!transpose || !weights->tensor || weights->shape.rank != 2)
+        return NULL;
+    Shape shape = source_of(flat)->shape, by_axis = SCALAR_SHAPE;
+    for (int i = 0; i < shape.rank; i++) {
+        int axis = transpose->attributes.order.items[i];
+        if (i < rows && (axis != i || shape.dims[i] != flat->shape.dims[i]))
+            return NULL;
+        if (i >= rows) {
+            order[by_axis.rank] = axis - rows;
+            by_axis = shape_append(by_axis, shape.dims[i]);
+        }
+    }
+    if (by_axis.rank == MAX_RANK || !shape_is_static(by_axis) || shape_count(by_axis) != weights->shape.dims[0])
+        return NULL;
+    order[by_axis.rank] = by_axis.rank;
+    Value *moved = rearrange_undo(b, build_reshape(b, weights, shape_append(by_axis, weights->shape.dims[1])), order);
+    Value *x = build_reshape(b, transpose->operands.items[0], flat->shape);
+    return build_matmul(b, x, build_reshape(b, moved, weights->shape), 1);
+}
+
 static Value *sink(Builder *b, const Node *node, Values operands, bool pinned) {
     if (node->op == OP_TRANSPOSE)
         return rearrange_transpose(b, operands.items[0], node->attributes.order.items);
@@ -133,6 +180,10 @@ static Value *sink(Builder *b, const Node *node, Values operands, bool pinned) {
     if (!operands.count)
         return NULL;
     Value *leader = elementwise || node->op == OP_CONCAT ? leader_of(b, operands) : operands.items[0];
+    if (node->op == OP_MATMUL && node->attributes.depth == 1 && value_made_by(leader, OP_RESHAPE))
+        return reorder_weights(b, leader, operands.items[1]);
+    if (node->op == OP_REDUCE && !value_made_by(leader, OP_TRANSPOSE))
+        return build_reduction(b, leader, node->attributes.axes, node->attributes.fold);
     if (!value_made_by(leader, OP_TRANSPOSE))
         return elementwise ? sink_unit_reshape(b, node, operands) : NULL;
     if (node->op == OP_MATMUL && !pinned)
@@ -161,7 +212,7 @@ Graph *choose_layouts(Graph *graph, const PassOptions *options) {
     region_visit_nodes(graph->body, note_rearranging, &found);
     if (!found)
         return graph;
-    Map pinned = {0};
+    Map pinned = {.arena = graph->body->arena};
     find_pinned(&pinned, graph->body);
     return rewrite_graph(graph, choose_layout, &pinned);
 }

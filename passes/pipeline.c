@@ -3,8 +3,8 @@
 
 PassFunction fuse_gates, fuse;
 PassFunction roll_loops, guard, split_gates, hoist;
-PassFunction simplify, lower_same_padding, choose_layouts, fold_affine;
 PassFunction stream;
+PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
@@ -18,6 +18,7 @@ const Pass PIPELINE[] = {
     {"fold-affine", fold_affine},
     {"split-gates", split_gates},
     {"hoist", hoist},
+    {"merge-matmuls", merge_matmuls},
     {"simplify", simplify},
     {"fuse-gates", fuse_gates},
     {"fuse", fuse},

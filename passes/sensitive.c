@@ -26,7 +26,8 @@ static bool has_an_edge(const Node *node) {
 
 /* Its result differs in the last bits between implementations anyway. */
 static bool is_approximate(const Node *node) {
-    return (node->op >= OP_EXP && node->op <= OP_ATANH) || node->op == OP_MATMUL;
+    return (node->op >= OP_EXP && node->op <= OP_ATANH) || node->op == OP_MATMUL ||
+           (node->op == OP_REDUCE && node->attributes.fold == FOLD_SUM);
 }
 
 static void start_from(Node *node, void *context) {
@@ -55,7 +56,7 @@ static void follow(Search *s, const Value *value) {
 }
 
 Map find_sensitive_values(const Graph *graph) {
-    Search s = {0};
+    Search s = {.marked = {.arena = graph->body->arena}};
     region_visit_nodes(graph->body, start_from, &s);
     while (s.pending.count)
         follow(&s, s.pending.items[--s.pending.count]);

@@ -38,10 +38,14 @@ static MapEntry *find(const Map *map, uint64_t hash, const void *key, size_t key
     }
 }
 
+static void *map_allocate(const Map *map, size_t bytes) {
+    return map->arena ? arena_allocate(map->arena, bytes) : allocate(bytes);
+}
+
 static void grow(Map *map) {
     Map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 8;
-    map->entries = NEW_ARRAY(MapEntry, map->capacity);
+    map->entries = map_allocate(map, map->capacity * sizeof(MapEntry));
     for (size_t i = 0; i < old.capacity; i++)
         if (old.entries[i].key)
             *find(map, old.entries[i].hash, old.entries[i].key, old.entries[i].key_bytes) = old.entries[i];
@@ -57,7 +61,10 @@ void map_put(Map *map, const void *key, size_t key_bytes, const void *value) {
     uint64_t hash = hash_bytes(key, key_bytes, 0);
     MapEntry *entry = find(map, hash, key, key_bytes);
     if (!entry->key) {
-        *entry = (MapEntry){.hash = hash, .key = duplicate(key, key_bytes), .key_bytes = key_bytes};
+        void *copy = map_allocate(map, key_bytes);
+        if (key_bytes)
+            memcpy(copy, key, key_bytes);
+        *entry = (MapEntry){.hash = hash, .key = copy, .key_bytes = key_bytes};
         map->count++;
     }
     entry->value = value;

@@ -9,6 +9,7 @@
 typedef struct Map {
     struct MapEntry *entries;
     size_t count, capacity;
+    struct Arena *arena; /* where its memory comes from; NULL to keep it for good */
 } Map;
 
 void *map_get(const Map *map, const void *key, size_t key_bytes);

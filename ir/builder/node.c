@@ -9,7 +9,9 @@ typedef struct Known {
     const Region *scope; /* NULL for literals */
 } Known;
 
-Builder builder_for(Graph *graph) { return (Builder){.graph = graph, .region = graph->body}; }
+Builder builder_for(Graph *graph) {
+    return (Builder){.graph = graph, .region = graph->body, .known = {.arena = graph->body->arena}};
+}
 
 void build_fail(const Builder *b, const char *pattern, ...) {
     va_list arguments;
@@ -45,7 +47,9 @@ static const Known *recall(const Builder *b, const Node *node) {
 static Values remember(Builder *b, const Node *node, Values results, const Region *scope) {
     if (!node->regions[0]) {
         const Text *key = key_of(node);
-        map_put(&b->known, key->bytes, key->length, duplicate(&(Known){results, scope}, sizeof(Known)));
+        Known *known = arena_allocate(b->graph->body->arena, sizeof *known);
+        *known = (Known){results, scope};
+        map_put(&b->known, key->bytes, key->length, known);
     }
     return results;
 }

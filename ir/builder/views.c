@@ -40,7 +40,8 @@ Value *build_reshape(Builder *b, Value *x, Shape shape) {
 Value *build_squeeze(Builder *b, Value *x, int axis) {
     require_axis(b, x, axis);
     build_require_equal(b, x->shape.dims[axis], size_of(1), "the size of a squeezed axis");
-    return build_reshape(b, x, shape_remove(x->shape, axis));
+    /* The slice makes the 1 plain to see, for passes that move unit axes. */
+    return build_reshape(b, build_slice(b, x, axis, size_of(0), size_of(1)), shape_remove(x->shape, axis));
 }
 
 Value *build_unsqueeze(Builder *b, Value *x, int axis) {

@@ -127,6 +127,6 @@ static bool fold_node(Rewriter *r, Node *node, Values operands) {
 
 Graph *fold_affine(Graph *graph, const PassOptions *options) {
     (void)options;
-    Folder f = {.sensitive = find_sensitive_values(graph)};
+    Folder f = {.sensitive = find_sensitive_values(graph), .shared = {.arena = graph->body->arena}};
     return rewrite_graph(graph, fold_node, &f);
 }
