@@ -1,7 +1,7 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-PassFunction fuse_gates, fuse;
+PassFunction narrow_weights, fuse_gates, fuse, block_time, tile_attention;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction stream;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls;
@@ -20,8 +20,11 @@ const Pass PIPELINE[] = {
     {"hoist", hoist},
     {"merge-matmuls", merge_matmuls},
     {"simplify", simplify},
+    {"narrow-weights", narrow_weights},
     {"fuse-gates", fuse_gates},
     {"fuse", fuse},
+    {"block-time", block_time},
+    {"tile-attention", tile_attention},
     {NULL, NULL},
 };
 /* clang-format on */

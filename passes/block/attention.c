@@ -1,0 +1,178 @@
+/* tile-attention: a product of two activations that is worked on row by row and then multiplied again, as attention's
+ * scores are, is made for a few heads and a few rows at a time. It then stays in the cache, and the workspace grows
+ * linearly with the length. */
+#include "passes/block/cut.h"
+#include "passes/passes.h"
+#include "passes/step.h"
+
+enum {
+    TILE_ELEMENTS = 96 << 10, /* two such tiles and their operands fit the second cache */
+    FEWEST_ROWS = 48,         /* with fewer, reading the keys would take longer than multiplying by them */
+    ROW_MULTIPLE = 12,
+    LONGEST_CHAIN = 64,
+};
+
+typedef struct Chain {
+    Nodes nodes; /* in order, from the first product to the last */
+    bool reshapes;
+} Chain;
+
+/* Axes are counted from the end, since reshapes in a chain may regroup the leading ones. */
+enum { HEAD_AXIS = 3, ROW_AXIS = 2 };
+
+typedef struct Cuts {
+    const Loop *heads, *rows; /* the first may be NULL */
+} Cuts;
+
+static Size size_from_end(const Value *value, int axis) { return value->shape.dims[value->shape.rank - axis]; }
+
+static bool starts_chain(const Node *node) {
+    if (!node_multiplies(node) || node->attributes.depth != 1 || node->attributes.masked ||
+        node->operands.items[1]->tensor)
+        return false;
+    const Value *scores = node->results.items[0];
+    return scores->shape.rank >= ROW_AXIS && size_from_end(scores, ROW_AXIS)->highest > FEWEST_ROWS &&
+           shape_count(scores->shape)->highest > TILE_ELEMENTS;
+}
+
+static bool keeps_rows_apart(const Node *node, const Value *scores) {
+    const Value *result = node->results.count ? node->results.items[0] : NULL;
+    if (!result || result->shape.rank < ROW_AXIS || size_from_end(result, ROW_AXIS) != size_from_end(scores, ROW_AXIS))
+        return false;
+    if (node->op == OP_RESHAPE)
+        return size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
+    if (node->op == OP_REDUCE || node->op == OP_NEST)
+        return !(node->attributes.axes & ~AXIS(result->shape.rank - 1));
+    return op_is_elementwise(node->op) || (node_multiplies(node) && node->attributes.depth == 1 && !node->attributes.masked);
+}
+
+static int uses_of_results(const Node *node) {
+    int uses = 0;
+    FOR_EACH(result, node->results)
+        uses += result->uses;
+    return uses;
+}
+
+/* Follows the uses of the scores until a product takes the last of them. */
+static Chain *follow_chain(const Region *region, int first) {
+    Node *start = region->nodes.items[first];
+    Chain *chain = NEW(Chain);
+    Map members = {0};
+    PUSH(chain->nodes, start);
+    set_add(&members, start);
+    int pending = uses_of_results(start);
+    for (int i = first + 1; i < region->nodes.count && i <= first + LONGEST_CHAIN; i++) {
+        Node *node = region->nodes.items[i];
+        int taken = 0;
+        FOR_EACH(operand, node->operands) {
+            if (operand->node && set_has(&members, operand->node) && is_weights(node, operand_index))
+                return NULL;
+            taken += operand->node && set_has(&members, operand->node);
+        }
+        if (!taken)
+            continue;
+        if (!keeps_rows_apart(node, start->results.items[0]))
+            return NULL;
+        PUSH(chain->nodes, node);
+        set_add(&members, node);
+        chain->reshapes |= node->op == OP_RESHAPE;
+        pending -= taken;
+        if (node_multiplies(node))
+            return pending ? NULL : chain;
+        pending += uses_of_results(node);
+    }
+    return NULL;
+}
+
+static Shape cut_shape(Shape shape, const Loop *loop, int axis) {
+    bool whole = loop && shape.rank >= axis && shape.dims[shape.rank - axis] == loop->attributes.length;
+    return whole ? shape_with(shape, shape.rank - axis, loop->attributes.extent->size) : shape;
+}
+
+static Value *cut_from_end(Builder *b, const Loop *loop, Value *operand, int axis) {
+    return loop && operand->shape.rank >= axis ? cut_operand(b, loop, operand, operand->shape.rank - axis) : operand;
+}
+
+static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
+    Builder *b = &r->builder;
+    Region *inner = b->region;
+    Map members = {0};
+    Values results = {0};
+    FOR_EACH(node, chain->nodes) {
+        b->origin = node->origin;
+        Values operands = rewritten_all(r, node->operands);
+        FOR_EACH(old, node->operands) {
+            if (old->node && set_has(&members, old->node))
+                continue;
+            b->region = inner->parent; /* so that keys and values are packed once for all rows */
+            Value *operand = cut_from_end(b, cuts.heads, operands.items[old_index], HEAD_AXIS);
+            b->region = inner;
+            operands.items[old_index] = is_weights(node, old_index) ? operand : cut_from_end(b, cuts.rows, operand, ROW_AXIS);
+        }
+        Node draft = *node;
+        draft.attributes.shape = cut_shape(cut_shape(rewritten_shape(r, node->attributes.shape), cuts.heads, HEAD_AXIS), cuts.rows, ROW_AXIS);
+        results = rewrite_copy(r, &draft, operands);
+        set_add(&members, node);
+    }
+    return results;
+}
+
+/* A loop collects its blocks along the first axis, so the cut axis goes there and back. */
+static Values collect_blocks(Builder *b, Loop *loop, Values blocks, int axis) {
+    Values moved = {0};
+    FOR_EACH(block, blocks)
+        PUSH(moved, build_move_axis(b, block, block->shape.rank - axis, 0));
+    Values collected = build_loop_end(b, loop, (Values){0}, moved), wholes = {0};
+    FOR_EACH(whole, collected)
+        PUSH(wholes, build_move_axis(b, whole, 0, whole->shape.rank - axis));
+    return wholes;
+}
+
+static Size fitting(Size elements) { return size_divide(size_of(TILE_ELEMENTS), size_max(size_upper_bound(elements), size_of(1))); }
+
+static void tile_chain(Rewriter *r, const Chain *chain) {
+    Builder *b = &r->builder;
+    Shape scores = rewritten_shape(r, chain->nodes.items[0]->results.items[0]->shape);
+    Size queries = scores.dims[scores.rank - ROW_AXIS], keys = scores.dims[scores.rank - 1];
+    Size rows = size_times(size_divide(fitting(keys), size_of(ROW_MULTIPLE)), ROW_MULTIPLE);
+    Loop row_loop = {{.length = queries, .block = size_max(rows, size_of(FEWEST_ROWS))}}, head_loop = {0};
+    Cuts cuts = {.rows = &row_loop};
+    if (!chain->reshapes && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
+        head_loop.attributes.length = scores.dims[scores.rank - HEAD_AXIS];
+        head_loop.attributes.block = size_max(fitting(shape_count(shape_remove(scores, scores.rank - HEAD_AXIS))), size_of(1));
+        build_loop_begin(b, &head_loop);
+        cuts.heads = &head_loop;
+    }
+    build_loop_begin(b, &row_loop);
+    Values results = collect_blocks(b, &row_loop, build_tile(r, chain, cuts), ROW_AXIS);
+    if (cuts.heads)
+        results = collect_blocks(b, &head_loop, results, HEAD_AXIS);
+    rewrite_replace_all(r, LAST(chain->nodes)->results, results);
+}
+
+/* Maps the last node of each chain to it. No node is in two. */
+static void find_chains(const Region *region, Map *chains) {
+    FOR_EACH(node, region->nodes) {
+        Chain *chain = starts_chain(node) && !set_has(chains, node) ? follow_chain(region, node_index) : NULL;
+        if (chain && !set_has(chains, LAST(chain->nodes)))
+            map_put_pointer(chains, LAST(chain->nodes), chain);
+        for (int i = 0; i < 2 && node->regions[i]; i++)
+            find_chains(node->regions[i], chains);
+    }
+}
+
+/* The chain's other nodes have been copied where they stood, and those copies are then pruned. */
+static bool tile_rule(Rewriter *r, Node *node, Values operands) {
+    (void)operands;
+    const Chain *chain = map_get_pointer(r->context, node);
+    if (chain)
+        tile_chain(r, chain);
+    return chain != NULL;
+}
+
+Graph *tile_attention(Graph *graph, const PassOptions *options) {
+    (void)options;
+    Map chains = {0};
+    find_chains(graph->body, &chains);
+    return chains.count ? rewrite_graph(graph, tile_rule, &chains) : graph;
+}

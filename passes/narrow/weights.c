@@ -1,0 +1,94 @@
+#include "passes/narrow/weights.h"
+
+#include "ir/elements.h"
+
+#include <math.h>
+
+static const double LARGEST_HALF = 65504, SMALLEST_NORMAL_HALF = 0x1p-14;
+static const double SINUSOID_RESIDUE = 0.01; /* of a column's energy; trained weights leave more than 1 */
+enum { SAMPLED_COLUMNS = 32, SHORTEST_FILTER = 32 };
+
+static int64_t depth_of(const Tensor *columns) { return columns->dims[columns->rank - 1]; }
+
+static int64_t column_count(const Tensor *columns) { return tensor_count(columns) / depth_of(columns); }
+
+static const float *column_at(const Tensor *columns, int64_t index) {
+    return (const float *)columns->data + index * depth_of(columns);
+}
+
+static Tensor swap_last_axes(const Tensor *tensor) {
+    int order[MAX_RANK], last = tensor->rank - 1;
+    for (int axis = 0; axis <= last; axis++)
+        order[axis] = axis == last ? last - 1 : axis == last - 1 ? last : axis;
+    return tensor_transpose(tensor, order);
+}
+
+const Tensor *columns_of(const Tensor *weights) {
+    Tensor swapped = swap_last_axes(weights);
+    return tensor_dense(duplicate(&swapped, sizeof swapped));
+}
+
+/* In a sinusoid, the sum of an element's two neighbours is a fixed multiple of it. */
+static bool is_sinusoid(const float *column, int64_t depth) {
+    double energy = 0, neighbours = 0, shared = 0;
+    for (int64_t k = 1; k + 1 < depth; k++) {
+        double sum = (double)column[k - 1] + column[k + 1];
+        energy += (double)column[k] * column[k];
+        neighbours += sum * sum;
+        shared += sum * column[k];
+    }
+    return energy > 0 && neighbours - shared * shared / energy < SINUSOID_RESIDUE * energy;
+}
+
+bool is_filter_bank(const Tensor *columns) {
+    int sinusoids = 0;
+    for (int64_t i = 0; i < SAMPLED_COLUMNS; i++)
+        sinusoids += is_sinusoid(column_at(columns, i * column_count(columns) / SAMPLED_COLUMNS), depth_of(columns));
+    return depth_of(columns) >= SHORTEST_FILTER && 2 * sinusoids > SAMPLED_COLUMNS;
+}
+
+HalfFit half_fit(const Tensor *columns) {
+    const float *elements = columns->data;
+    float largest = 0;
+    for (int64_t i = tensor_count(columns) - 1; i >= 0; i--)
+        if (fabsf(elements[i]) > largest && isfinite(elements[i]))
+            largest = fabsf(elements[i]);
+    return largest > LARGEST_HALF ? HALF_OVERFLOWS : largest < 8 * SMALLEST_NORMAL_HALF ? HALF_UNDERFLOWS : HALF_FITS;
+}
+
+/* Rounding adds at most 1 to a pair's sum, which then stays within 128. */
+static float scale_of(const float *column, int64_t depth) {
+    float largest = 0;
+    for (int64_t k = 0; k < depth; k++) {
+        float pair = k % 2 ? fabsf(column[k - 1] + column[k]) : 0, own = fabsf(column[k]);
+        largest = own > largest ? own : largest;
+        largest = pair > largest ? pair : largest;
+    }
+    return largest / 127;
+}
+
+ByteWeights quantize_weights(const Tensor *columns) {
+    const int64_t depth = depth_of(columns);
+    Tensor *integers = tensor_new(DTYPE_I8, columns->rank, columns->dims);
+    Tensor *scales = tensor_new(DTYPE_F32, columns->rank - 1, columns->dims);
+    Tensor *sums = tensor_new(DTYPE_F32, columns->rank - 1, columns->dims);
+    double magnitudes = 0, squared_errors = 0, count = (double)tensor_count(columns);
+    for (int64_t i = 0; i < column_count(columns); i++) {
+        const float *column = column_at(columns, i);
+        double scale = scale_of(column, depth), inverse = scale > 0 ? 1 / scale : 0;
+        int64_t sum = 0;
+        for (int64_t k = 0; k < depth; k++) {
+            double exact = column[k] * inverse;
+            int rounded = fabs(exact) < 128 ? (int)(exact + 128.5) - 128 : 0;
+            ((int8_t *)integers->data)[i * depth + k] = (int8_t)rounded;
+            sum += rounded;
+            magnitudes += fabsf(column[k]);
+            squared_errors += (column[k] - rounded * scale) * (column[k] - rounded * scale);
+        }
+        tensor_set_real(scales, i, scale);
+        tensor_set_real(sums, i, (double)sum * scale);
+    }
+    Tensor restored = swap_last_axes(integers);
+    double error = squared_errors == 0 ? 0 : sqrt(squared_errors / count) / (magnitudes / count);
+    return (ByteWeights){duplicate(&restored, sizeof restored), scales, sums, isnan(error) ? INFINITY : error};
+}
