@@ -43,7 +43,8 @@ static bool keeps_rows_apart(const Node *node, const Value *scores) {
         return size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
     if (node->op == OP_REDUCE || node->op == OP_NEST)
         return !(node->attributes.axes & ~AXIS(result->shape.rank - 1));
-    return op_is_elementwise(node->op) || (node_multiplies(node) && node->attributes.depth == 1 && !node->attributes.masked);
+    return op_is_elementwise(node->op) ||
+           (node_multiplies(node) && node->attributes.depth == 1 && !node->attributes.masked);
 }
 
 static int uses_of_results(const Node *node) {
@@ -107,10 +108,12 @@ static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
             b->region = inner->parent; /* so that keys and values are packed once for all rows */
             Value *operand = cut_from_end(b, cuts.heads, operands.items[old_index], HEAD_AXIS);
             b->region = inner;
-            operands.items[old_index] = is_weights(node, old_index) ? operand : cut_from_end(b, cuts.rows, operand, ROW_AXIS);
+            operands.items[old_index] =
+                is_weights(node, old_index) ? operand : cut_from_end(b, cuts.rows, operand, ROW_AXIS);
         }
         Node draft = *node;
-        draft.attributes.shape = cut_shape(cut_shape(rewritten_shape(r, node->attributes.shape), cuts.heads, HEAD_AXIS), cuts.rows, ROW_AXIS);
+        draft.attributes.shape = cut_shape(cut_shape(rewritten_shape(r, node->attributes.shape), cuts.heads, HEAD_AXIS),
+                                           cuts.rows, ROW_AXIS);
         results = rewrite_copy(r, &draft, operands);
         set_add(&members, node);
     }
@@ -128,7 +131,9 @@ static Values collect_blocks(Builder *b, Loop *loop, Values blocks, int axis) {
     return wholes;
 }
 
-static Size fitting(Size elements) { return size_divide(size_of(TILE_ELEMENTS), size_max(size_upper_bound(elements), size_of(1))); }
+static Size fitting(Size elements) {
+    return size_divide(size_of(TILE_ELEMENTS), size_max(size_upper_bound(elements), size_of(1)));
+}
 
 static void tile_chain(Rewriter *r, const Chain *chain) {
     Builder *b = &r->builder;
@@ -139,7 +144,8 @@ static void tile_chain(Rewriter *r, const Chain *chain) {
     Cuts cuts = {.rows = &row_loop};
     if (!chain->reshapes && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
         head_loop.attributes.length = scores.dims[scores.rank - HEAD_AXIS];
-        head_loop.attributes.block = size_max(fitting(shape_count(shape_remove(scores, scores.rank - HEAD_AXIS))), size_of(1));
+        head_loop.attributes.block =
+            size_max(fitting(shape_count(shape_remove(scores, scores.rank - HEAD_AXIS))), size_of(1));
         build_loop_begin(b, &head_loop);
         cuts.heads = &head_loop;
     }

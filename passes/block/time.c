@@ -20,7 +20,7 @@ static bool feeds_only(const Node *panel, const Map *sequence_uses) {
 }
 
 /* Maps each panel that can move to the recurrence that takes it, and that recurrence to itself. */
-static void find_panels(const Node *node, void *context) {
+static void find_panels(Node *node, void *context) {
     const Attributes *loop = &node->attributes;
     if (node->op != OP_RECURRENCE || loop->block || loop->stops || loop->length->highest <= 1 ||
         (loop->length->highest <= FEWEST_STEPS && !loop->masked))
@@ -63,7 +63,8 @@ static void build_panel_block(Rewriter *r, const Loop *blocks, const Node *panel
 static Values build_steps(Rewriter *r, const Step *step, const Loop *blocks, Value *lengths) {
     Builder *b = &r->builder;
     const Node *node = step->node;
-    Loop steps = {{.length = blocks->attributes.extent->size, .reverse = node->attributes.reverse}, blocks->states,
+    Loop steps = {{.length = blocks->attributes.extent->size, .reverse = node->attributes.reverse},
+                  blocks->states,
                   .lengths = lengths};
     Map built = {0};
     for (int i = 0; i < step->elements.count; i++) {
@@ -101,8 +102,9 @@ static void block_recurrence(Rewriter *r, const Node *node) {
     if (node->attributes.masked)
         lengths = build_binary(b, OP_SUB, rewritten(r, LAST(node->operands)), literal_size(blocks.position));
     Values results = build_steps(r, &step, &blocks, lengths);
-    rewrite_replace_all(r, node->results, step_end(r, &step, &blocks, values_between(results, 0, states),
-                                                   values_between(results, states, results.count)));
+    rewrite_replace_all(r, node->results,
+                        step_end(r, &step, &blocks, values_between(results, 0, states),
+                                 values_between(results, states, results.count)));
 }
 
 /* A panel that moves is copied where it stood too, and that copy is then pruned. */

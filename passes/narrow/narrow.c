@@ -11,11 +11,11 @@
 #include "support/diagnostics.h"
 
 enum {
-    FEWEST_ELEMENTS = 2048,      /* smaller weights are read from the first cache anyway */
-    INT8_DEPTH = 32,             /* with less depth or fewer columns, quantising costs more than it saves */
+    FEWEST_ELEMENTS = 2048, /* smaller weights are read from the first cache anyway */
+    INT8_DEPTH = 32,        /* with less depth or fewer columns, quantising costs more than it saves */
     INT8_COLUMNS = 32,
-    INT8_WINDOW_COLUMNS = 64,    /* a convolution quantises each element once for each tap */
-    SWEPT_STATE_WIDTH = 640,     /* narrower states' weights fit the second cache, so they take the finer scale */
+    INT8_WINDOW_COLUMNS = 64, /* a convolution quantises each element once for each tap */
+    SWEPT_STATE_WIDTH = 640,  /* narrower states' weights fit the second cache, so they take the finer scale */
     LEVELS = 255,
 };
 
@@ -119,7 +119,8 @@ static Value *by_column(Builder *b, const Tensor *numbers, int rank) {
 static Value *multiply_bytes(Builder *b, ByteRows rows, const ByteWeights *weights, int depth) {
     Value *sums = build_cast(b, build_matmul(b, rows.integers, literal_tensor(weights->integers), depth), DTYPE_F32);
     int rank = sums->shape.rank;
-    Value *scaled = build_binary(b, OP_MUL, build_binary(b, OP_MUL, sums, by_column(b, weights->scales, rank)), rows.scale);
+    Value *scaled =
+        build_binary(b, OP_MUL, build_binary(b, OP_MUL, sums, by_column(b, weights->scales, rank)), rows.scale);
     return build_binary(b, OP_ADD, scaled, build_binary(b, OP_MUL, rows.offset, by_column(b, weights->sums, rank)));
 }
 
@@ -131,9 +132,12 @@ static ByteRows fixed_levels(Rewriter *r, const Step *step, const Value *state) 
     Range range = range_of(narrowing->ranges, state);
     double limit = range.highest > -range.lowest ? range.highest : -range.lowest;
     FOR_EACH(node, step->body->nodes) {
-        const Narrowed *weights = node->op == OP_MATMUL && node->operands.items[0] == state ? narrowed_weights(r, node) : NULL;
-        if (weights && weights->bytes.integers && node->attributes.depth == 1 && limit > 0 && limit <= WIDEST_FIXED_RANGE)
-            return (ByteRows){.scale = literal_real(DTYPE_F32, limit / 127), .offset = literal_real(DTYPE_F32, -limit / 127 * 128)};
+        const Narrowed *weights =
+            node->op == OP_MATMUL && node->operands.items[0] == state ? narrowed_weights(r, node) : NULL;
+        if (weights && weights->bytes.integers && node->attributes.depth == 1 && limit > 0 &&
+            limit <= WIDEST_FIXED_RANGE)
+            return (ByteRows){.scale = literal_real(DTYPE_F32, limit / 127),
+                              .offset = literal_real(DTYPE_F32, -limit / 127 * 128)};
     }
     return (ByteRows){0};
 }
@@ -149,7 +153,8 @@ static bool carry_bytes(Rewriter *r, const Node *node, Values operands) {
         levels[state_index] = fixed_levels(r, &step, state);
         if (levels[state_index].scale) {
             PUSH(carried, state_index);
-            PUSH(loop.initial, to_bytes(b, operands.items[state_index], levels[state_index].offset, levels[state_index].scale));
+            PUSH(loop.initial,
+                 to_bytes(b, operands.items[state_index], levels[state_index].offset, levels[state_index].scale));
         }
     }
     if (!carried.count)
@@ -157,7 +162,8 @@ static bool carry_bytes(Rewriter *r, const Node *node, Values operands) {
     step_begin(r, &step, &loop);
     FOR_EACH(i, carried) { /* bytes cannot hold a NaN, so it travels in the offset: 0 times it is NaN */
         Value *poison = build_reduce(b, build_with_number(b, OP_MUL, loop.states.items[i], 0), AXIS(1), FOLD_SUM);
-        ByteRows rows = {loop.states.items[step.states.count + i_index], levels[i].scale, build_binary(b, OP_ADD, poison, levels[i].offset)};
+        ByteRows rows = {loop.states.items[step.states.count + i_index], levels[i].scale,
+                         build_binary(b, OP_ADD, poison, levels[i].offset)};
         map_put_pointer(&narrowing->states, step.states.items[i], duplicate(&rows, sizeof rows));
     }
     Values arguments = values_between(loop.states, 0, step.states.count);
@@ -168,7 +174,8 @@ static bool carry_bytes(Rewriter *r, const Node *node, Values operands) {
         PUSH(next, to_bytes(b, next.items[i], levels[i].offset, levels[i].scale));
     Values results = step_end(r, &step, &loop, next, values_between(yields, step.states.count, yields.count));
     FOR_EACH(result, node->results)
-        rewrite_replace(r, result, results.items[result_index + (result_index < step.states.count ? 0 : carried.count)]);
+        rewrite_replace(r, result,
+                        results.items[result_index + (result_index < step.states.count ? 0 : carried.count)]);
     return true;
 }
 

@@ -18,7 +18,7 @@ HalfFit half_fit(const Tensor *columns);
 typedef struct ByteWeights {
     const Tensor *integers;      /* i8, in the shape of the weights */
     const Tensor *scales, *sums; /* f32 [batch..., columns]; the sums are those of the scaled columns */
-    double error;                /* root mean square, over the typical weight's magnitude; infinite if one is not finite */
+    double error; /* root mean square, over the typical weight's magnitude; infinite if one is not finite */
 } ByteWeights;
 
 ByteWeights quantize_weights(const Tensor *columns);
