@@ -14,6 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { BUFFER_BYTES = 1 << 18 };
+
 static LIST(Output *) named_outputs;
 
 static void remove_temporaries(void) {
@@ -83,6 +85,7 @@ Output *output_begin(const char *path, bool executable) {
     output->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
     if (!output->file)
         fail_to_write(output);
+    setvbuf(output->file, allocate(BUFFER_BYTES), _IOFBF, BUFFER_BYTES);
     return output;
 }
 

@@ -52,6 +52,8 @@ ElfImage linker_run(Linker *linker) {
     const char *complaints = lld_link_elf(linker->arguments.count, linker->arguments.items);
     dup2(standard_output, STDOUT_FILENO);
     close(standard_output);
+    if (complaints && !*complaints)
+        fail_to_link();
     if (complaints)
         fail("linking failed, which is a fault in encc:\n%s", complaints);
 
