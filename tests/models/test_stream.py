@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+
 from harness import Builder, CallError, Status, assert_close, build, encc, evaluate, normal, reference, save
 
 FLAGS = ("--stream", "time")

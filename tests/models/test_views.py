@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+
 from harness import Builder, encc, save, scratch, tool
 
 MARKUP = '</pre></script><img src=x onerror="document.title=1">&amp;\\N'
