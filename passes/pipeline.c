@@ -4,7 +4,7 @@
 PassFunction narrow_weights, fuse_gates, fuse, block_time, tile_attention;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction stream;
-PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls;
+PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls, keep_half_weights;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
@@ -21,6 +21,7 @@ const Pass PIPELINE[] = {
     {"merge-matmuls", merge_matmuls},
     {"simplify", simplify},
     {"narrow-weights", narrow_weights},
+    {"keep-half-weights", keep_half_weights},
     {"fuse-gates", fuse_gates},
     {"fuse", fuse},
     {"block-time", block_time},
