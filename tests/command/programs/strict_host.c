@@ -1,5 +1,6 @@
 /* strict_host LIBRARY SCENARIO: the promises of encc.h that only C can see, on the encoder of samples.py.
- * It replaces the allocator and pthread_create, to count calls of one and refuse calls of the other. */
+ * It replaces the allocator and pthread_create, to count calls of one and refuse calls of the other. It also
+ * claims eight processors, because a pool starts no more threads than there are. */
 #include "encc.h"
 
 #include <assert.h>
@@ -22,8 +23,14 @@ static atomic_int allocations;
 static int threads_allowed = 1000;
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t);
-void *malloc(size_t bytes) { return allocations++, __libc_malloc(bytes); }
-void *calloc(size_t count, size_t bytes) { return allocations++, __libc_calloc(count, bytes); }
+void *malloc(size_t bytes) {
+    allocations++;
+    return __libc_malloc(bytes);
+}
+void *calloc(size_t count, size_t bytes) {
+    allocations++;
+    return __libc_calloc(count, bytes);
+}
 int posix_memalign(void **memory, size_t alignment, size_t bytes) {
     allocations++;
     return (*memory = __libc_memalign(alignment, bytes)) ? 0 : ENOMEM;
@@ -32,6 +39,12 @@ int posix_memalign(void **memory, size_t alignment, size_t bytes) {
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
     return threads_allowed-- > 0 ? real(thread, attributes, start, argument) : EAGAIN;
+}
+
+int sched_getaffinity(pid_t process, size_t bytes, cpu_set_t *processors) {
+    (void)process;
+    *(unsigned char *)memset(processors, 0, bytes) = 0xff;
+    return 0;
 }
 
 static const char *path;
@@ -138,7 +151,8 @@ static void after_fork(void) {
     assert(model->pool_create(3, &pool) == ENCC_OK);
     call(pool);
     if (fork() == 0) {
-        call(NULL);
+        call(pool);
+        model->pool_destroy(pool);
         call_with_pool(2);
         _exit(0);
     }
