@@ -14,7 +14,22 @@ static Computation copying(View source, View target) {
     return copy;
 }
 
+static bool is_run_of_words(const View *view) {
+    return view->dtype == DTYPE_U8 && view->shape.rank == 1 && size_is(view->strides[0], 1) &&
+           size_is(size_modulo(view->shape.dims[0], size_of(4)), 0);
+}
+
+static View as_words(View view) {
+    return (View){
+        view.buffer, DTYPE_U32, SHAPE(size_divide(view.shape.dims[0], size_of(4))), view.offset, {size_of(4)}};
+}
+
 void add_copy(Lowering *l, View source, View target) {
+    /* Bytes, such as a stream's state, would fill a quarter of each vector. */
+    if (is_run_of_words(&source) && is_run_of_words(&target)) {
+        source = as_words(source);
+        target = as_words(target);
+    }
     if (!view_equal(&source, &target) && !size_is(shape_count(target.shape), 0))
         add_nest(l, copying(source, target));
 }
