@@ -242,7 +242,10 @@ static void read_node_statement(Reader *r, const Origin *outer) {
         results = read_definitions(r);
         expect_token(r, "=");
     }
-    Node *node = read_node(r, results.count ? &results.items[0].type : &(Value){0}, outer, false);
+    Value first_type = {0};
+    FOR_EACH(result, results)
+        first_type = first_type.dtype ? first_type : result.type;
+    Node *node = read_node(r, &first_type, outer, false);
     if (node->results.count != results.count)
         fail("%s has %d results here, but %d are named", op_name(node->op), node->results.count, results.count);
     FOR_EACH(result, results) {

@@ -262,12 +262,21 @@ static void end_line(Printer *p) {
 
 static bool has_formula(const Node *node) { return node && (node->op == OP_NEST || node->op == OP_PANEL); }
 
+/* Three or more results of one type, as a panel's gates are, state it once, at the end. */
+static bool share_one_type(Values values) {
+    FOR_EACH(value, values)
+        if (!value->node || value->dtype != LAST(values)->dtype || !shape_equal(value->shape, LAST(values)->shape))
+            return false;
+    return values.count >= 3;
+}
+
 static void print_definitions(Printer *p, Values values, bool f32_is_implied) {
+    int first_typed = share_one_type(values) ? values.count - 1 : 0;
     FOR_EACH(value, values) {
         if (!map_get_pointer(p->values, value))
             map_put_pointer(p->values, value, format("%%%d", ++p->value_count));
         text_print(&p->line, "%s%s", value_index ? ", " : "", (const char *)map_get_pointer(p->values, value));
-        if (!f32_is_implied || value->dtype != DTYPE_F32) {
+        if (value_index >= first_typed && (!f32_is_implied || value->dtype != DTYPE_F32)) {
             text_print(&p->line, ": ");
             print_type(p, value);
         }
