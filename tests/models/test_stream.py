@@ -1,12 +1,13 @@
 """--stream: chunks of any length must give the frames that ONNX Runtime gives for the whole sequence."""
 
+import ctypes
 import os
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from harness import Builder, CallError, Status, assert_close, build, encc, evaluate, normal, reference, save
+from harness import Builder, Call, CallError, Status, assert_close, build, encc, evaluate, normal, reference, save
 
 FLAGS = ("--stream", "time")
 CHANNELS = 4
@@ -173,6 +174,10 @@ def test_idioms_of_speech_models():
     g.output(g.op("Div", g.op("CumSum", x, 2), count), name="running_mean")
     triples = g.op("Reshape", g.op("Transpose", x, perm=[0, 2, 1]), [2, -1, 3 * CHANNELS])
     g.output(g.op("Transpose", triples, perm=[0, 2, 1]), name="stacked")
+    repeated = g.op(
+        "Resize", x, None, [1.0, 1.0, 3.0], coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+    )
+    g.output(convolve(g, repeated, 3, pads=[1, 1]), name="upsampled")
     # Along the channels, both ways, with every frame as a row.
     bands = g.op("Reshape", g.op("Transpose", convolve(g, x, 3, pads=[1, 1]), perm=[1, 0, 2]), [CHANNELS, -1, 1])
     y = g.op("GRU", bands, g.weights(2, 3, 1), g.weights(2, 3, 1), hidden_size=1, direction="bidirectional")
@@ -209,6 +214,25 @@ def test_a_branch_that_an_input_chooses():
     stream, x = Stream(g), normal(1, CHANNELS, 9)
     for flag in np.array(False), np.array(True):
         assert_close(stream.whole(x, [1, 4], flag=flag), reference(g, {"x": x, "flag": flag}))
+
+
+def test_one_plan_and_one_state_buffer_serve_every_call():
+    g, x = start()
+    g.output(recur(g, convolve(g, x, 5, strides=[2], pads=[2, 2]), "LSTM")[0])
+    stream, x, pieces = Stream(g), normal(1, CHANNELS, 14), []
+    feed = {"x": x[..., :6], "stream_state": np.zeros(stream.state_bytes, np.uint8), "stream_end": np.array(False)}
+    call = Call(stream.library, feed)
+    call.inputs[1].data = call.outputs[1].data
+    ctypes.memset(call.inputs[1].data, 0, stream.state_bytes)
+    for first, end in pairwise([0, 1, 1, 7, 8, 14]):
+        chunk, last = np.ascontiguousarray(x[..., first:end]), np.array(end == 14)
+        call.inputs[0].data, call.inputs[0].shape[2], call.inputs[2].data = (
+            chunk.ctypes.data,
+            end - first,
+            last.ctypes.data,
+        )
+        pieces.append(call.run()[0])
+    assert_close([np.concatenate(pieces, 2)], reference(g, {"x": x}))
 
 
 def test_calls_that_cannot_be_served():
