@@ -37,6 +37,7 @@ typedef struct Importer {
     Map assumptions;    /* condition to what is known of it */
     /* By NodeProto, what an earlier import of a node learnt. Without these, nested trials take exponential time. */
     Map failed_arms, carried_forms;
+    Map dequantized; /* each result of DequantizeLinear to what it was made from */
 } Importer;
 
 /* One import of a body. */

@@ -182,7 +182,7 @@ static bool varies_only_along(const Value *parameter, int axis) {
 
 /* The 8-bit source of an input, if its scale and zero are scalars or go along the axis. */
 static const Quantized *byte_source(Call *call, int index, int axis) {
-    const Quantized *x = quantized_source(input(call, index));
+    const Quantized *x = quantized_source(call, input(call, index));
     if (!x || dtype_bytes(x->integers->dtype) != 1 || x->scale->dtype != DTYPE_F32)
         return NULL;
     if (axis < 0)

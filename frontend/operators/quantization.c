@@ -1,5 +1,6 @@
 /* Conversions between real numbers and quantised ones, and the operators that are no more than a formula between
  * two such conversions. */
+#include "frontend/import.h"
 #include "frontend/operators/expansions.h"
 #include "frontend/operators/quantized.h"
 
@@ -93,17 +94,16 @@ static void import_quantize(Call *call) {
     set_quantized_along(call, typed_input(call, 0, TYPES_NUMBER), 1, output_dtype(call, DTYPE_U8), lazy_axis(call));
 }
 
-/* From each result of DequantizeLinear to its Quantized. Values are never freed, so an address is never reused. */
-static Map sources;
-
 static void import_dequantize(Call *call) {
     Quantized x = quantized_operand(call, 0, 1, 2, lazy_axis(call));
     Value *y = dequantized(call->b, x);
-    map_put_pointer(&sources, y, duplicate(&x, sizeof x));
+    map_put_pointer(&importer_of(call)->dequantized, y, duplicate(&x, sizeof x));
     set_output_as(call, 0, y, output_dtype(call, declared_dtype(call, 1)));
 }
 
-const Quantized *quantized_source(const Value *x) { return map_get_pointer(&sources, x); }
+const Quantized *quantized_source(const Call *call, const Value *x) {
+    return map_get_pointer(&importer_of(call)->dequantized, x);
+}
 
 static void import_dynamic_quantize(Call *call) {
     Quantized y = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));

@@ -16,7 +16,7 @@ typedef struct Quantized {
 Quantized quantized_operand(Call *call, int index, int scale_index, int zero_index, int axis);
 Value *dequantized(Builder *b, Quantized x);
 /* What x was made from, if DequantizeLinear made it; else NULL. */
-const Quantized *quantized_source(const Value *x);
+const Quantized *quantized_source(const Call *call, const Value *x);
 /* To uint8, with one scale that spans x's range and zero. */
 Quantized quantized_by_range(Builder *b, Value *x);
 /* Sets output 0 to x, quantised by the scale in an input and the zero in the next. */

@@ -152,17 +152,20 @@ static void import_roi_align(Call *call) {
     Value *most = build_reduce(b, counts, AXIS(0), FOLD_MAX);
     Loop loop = {.attributes.length = build_measure(b, most, size_of(0), size_of(MOST_SAMPLES))[0]};
     PUSH(loop.initial, build_fill(b, x->dtype, shape, 0));
+    /* Each region counts its own samples. Work on the loop's position would be hoisted, into room for the most. */
+    PUSH(loop.initial, build_fill(b, DTYPE_I64, counts->shape, 0));
     build_loop_begin(b, &loop);
-    Value *step = literal_size(loop.position), *so_far = loop.states.items[0];
+    Value *so_far = loop.states.items[0], *taken = loop.states.items[1], *step = build_squeeze(b, taken, 3);
     Taps taps[2];
     taps[0] = bin_taps(b, rows, divide(b, step, columns.samples), x->shape.dims[2]);
     taps[1] = bin_taps(b, columns, build_binary(b, OP_REM, step, columns.samples), x->shape.dims[3]);
     Value *sample = sampled(b, table, x->shape, images, taps, maximum ? FOLD_MAX : FOLD_SUM);
     Value *next = build_binary(b, maximum ? OP_MAX : OP_ADD, so_far, sample);
     if (maximum)
-        next = build_select(b, build_with_number(b, OP_EQUAL, step, 0), sample, next);
-    next = build_select(b, less(b, step, counts), next, so_far);
-    Value *y = build_loop_end(b, &loop, VALUES(next), (Values){0}).items[0];
+        next = build_select(b, build_with_number(b, OP_EQUAL, taken, 0), sample, next);
+    next = build_select(b, less(b, taken, counts), next, so_far);
+    taken = build_binary(b, OP_MIN, plus(b, taken, 1), counts);
+    Value *y = build_loop_end(b, &loop, VALUES(next, taken), (Values){0}).items[0];
     if (!maximum)
         y = divide(b, y, build_cast(b, build_with_number(b, OP_MAX, counts, 1), x->dtype));
     set_output(call, 0, build_move_axis(b, y, 3, 1));

@@ -20,14 +20,19 @@ PORT_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "
 # The cases that fail to compile, and those whose call fails, with words from the message.
 REFUSED_MODELS = {
     r"dequantizepacked_.*": "DequantizePacked",
-    r"pack_.*": "Pack",
-    r"unpack_.*": "Unpack",
+    r"pack_.*(?<!_expanded)": "Pack",
+    r"unpack_.*(?<!_expanded)": "Unpack",
 }
 REFUSED_CALLS = {
     r"resize_downsample_scales_(cubic|linear)_align_corners": "whole length",
 }
-# This one's stored output counts cells past the declared padding, unlike ONNX Runtime and earlier releases of onnx.
-JUDGED_BY_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+# The cases whose expected outputs are taken from ONNX Runtime, since their own do not follow from their graphs.
+JUDGED_BY_RUNTIME = re.compile(
+    # It counts cells past the declared padding, unlike earlier releases of onnx.
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    # Their graphs spell out log(sum(exp(x))), which is 0 where LogSoftmax itself keeps a tiny number.
+    r"|logsoftmax_small_log_probability_.*_expanded(_ver18)?"
+)
 
 
 def stored_case(case):
@@ -73,7 +78,7 @@ def data_sets(name):
     assert data
     for inputs, outputs in data:
         feed = dict(zip(names, map(as_array, inputs), strict=True))
-        yield feed, reference(model, feed) if name in JUDGED_BY_RUNTIME else [as_array(output) for output in outputs]
+        yield feed, reference(model, feed) if JUDGED_BY_RUNTIME.fullmatch(name) else list(map(as_array, outputs))
 
 
 def assert_matches(name, got, expected):
@@ -114,7 +119,7 @@ def test_case(name):
 
 def test_no_case_is_lost():
     assert len(CASES) == 1878
-    assert sum(bool(listed(name, REFUSED_MODELS | REFUSED_CALLS)) for name in CASES) == 31
+    assert sum(bool(listed(name, REFUSED_MODELS | REFUSED_CALLS)) for name in CASES) == 19
 
 
 def test_manual_lists_the_operators():
