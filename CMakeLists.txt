@@ -41,6 +41,7 @@ add_executable(encc driver/main.c)
 target_compile_definitions(encc PRIVATE ENCC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(encc PRIVATE encc_driver)
 
+add_subdirectory(python)
 include(cmake/install.cmake)
 
 enable_testing()

@@ -21,8 +21,10 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# need_python: makes .venv hold the pinned packages of tests/requirements.txt.
+# need_python: installs Python's headers, and makes .venv hold the pinned packages of tests/requirements.txt.
 need_python() {
+    python3 -c 'import os, sys, sysconfig; sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' \
+        2>/dev/null || need_packages python3 python3-dev
     cmp -s tests/requirements.txt .venv/requirements.txt && return
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
     if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then

@@ -1,0 +1,20 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Library:
+    def __new__(
+        cls,
+        path: str,
+        symbol: bytes,
+        threads: int,
+        ndarray: type,
+        dtypes: tuple[np.dtype[Any] | None, ...],
+        exception: Callable[[str, int], Exception],
+        /,
+    ) -> Library: ...
+    def inputs(self) -> list[tuple[bytes, int, list[int | bytes]]]: ...
+    def outputs(self) -> list[tuple[bytes, int, list[int | bytes]]]: ...
+    def run(self, values: list[Any], convert: Callable[[int, Any], NDArray[Any]], /) -> list[NDArray[Any]]: ...

@@ -1,0 +1,98 @@
+"""Running the compiler. Keywords turn into flags by rule, so a new flag needs no change here."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from encc.errors import CompileError, CompileWarning
+from encc.locations import find_compiler
+
+
+class Proto(Protocol):
+    """What is needed of onnx.ModelProto."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+StrPath = str | os.PathLike[str]
+Source = StrPath | bytes | Proto
+
+
+def spell(value: object) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.ravel().tolist()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(spell, value))
+    return str(value)
+
+
+def flags_of(options: Mapping[str, object]) -> list[str]:
+    """In one order whatever that of the keywords, because the cache's key holds them."""
+    flags = []
+    for keyword, value in sorted(options.items()):
+        flag = "--" + keyword.replace("_", "-")
+        if isinstance(value, Mapping):
+            nothing = "scalar" if keyword == "shape" else ""
+            flags += [f"{flag}={name}={spell(setting) or nothing}" for name, setting in sorted(value.items())]
+        elif value is True:
+            flags.append(flag)
+        elif value is not None and value is not False:
+            flags.append(f"{flag}={spell(value)}")
+    return flags
+
+
+def serialized(model: bytes | Proto) -> bytes:
+    if isinstance(model, bytes):
+        return model
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+    try:
+        return model.SerializeToString()
+    except Exception as error:  # protobuf's implementations differ in what they raise
+        raise CompileError(f"cannot serialize the model: {error}. Save one over 2 GB with external data") from error
+
+
+@contextlib.contextmanager
+def as_file(model: Source) -> Iterator[Path]:
+    if isinstance(model, str | os.PathLike):
+        yield Path(model)
+        return
+    with tempfile.TemporaryDirectory(prefix="encc-") as folder:
+        path = Path(folder, "model.onnx")
+        path.write_bytes(serialized(model))
+        yield path
+
+
+def run_compiler(model: Path, output: Path, flags: list[str]) -> None:
+    command = [str(find_compiler()), *flags, "-o", str(output), "--", str(model)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    message = done.stderr.strip()
+    if done.returncode < 0:
+        raise CompileError(
+            f"{model}: the compiler was stopped: {signal.strsignal(-done.returncode)}\n{message}".strip()
+        )
+    if done.returncode:
+        raise CompileError(message)
+    if message:
+        warnings.warn(message, CompileWarning, stacklevel=3)
+
+
+def compile(model: Source, output: StrPath, **options: object) -> Path:
+    """Compiles a file, its bytes or an onnx.ModelProto into `output`, and returns that path.
+
+    The options are the command's flags: target="native", check_finite=True, outputs=["a", "b"], dim={"batch": 1},
+    shape={"input": (1, 576)}, set={"sr": 16000}. None and False leave a flag out.
+    """
+    with as_file(model) as path:
+        run_compiler(path, Path(output), flags_of(options))
+    return Path(output)

@@ -1,0 +1,146 @@
+"""A loaded library: calling it, streaming through it and pickling it.
+
+A model holds its file open and loads it through that descriptor. So it stays the same model, in a pickle too, when the
+path is compiled to again or removed.
+"""
+
+import itertools
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from encc._native import Library
+from encc.compiler import StrPath
+from encc.elf import entry_name
+from encc.errors import CallError, LoadError
+from encc.ports import DTYPES, Array, Port, dense_array, read_port
+
+MAX_THREADS = 32767
+STATE, END, NEXT_STATE = "stream_state", "stream_end", "stream_next_state"
+
+_loads = itertools.count(1)
+
+
+def fresh_path(descriptor: int) -> str:
+    """dlopen answers a path that it has seen with the library that it found then, and descriptors are reused. So each
+    load spells its serial number, in binary, in steps that lead nowhere."""
+    steps = "".join("./" if bit == "1" else "/" for bit in f"{next(_loads):b}")
+    return f"/proc/self/fd/{steps}{descriptor}"
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+class Model:
+    """What `load` gives. Any number of threads may call it at once."""
+
+    def __init__(self, descriptor: int, name: str, threads: int) -> None:
+        """The model becomes the descriptor's owner."""
+        # Threads that outlive the main one may still need the file.
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        if not 0 <= threads <= MAX_THREADS:
+            raise ValueError(f"threads: expected 0 to {MAX_THREADS}, got {threads}")
+        self._descriptor, self._name, self._threads = descriptor, name, threads
+        try:
+            symbol = entry_name(descriptor)
+            self._library = Library(fresh_path(descriptor), symbol, threads, np.ndarray, DTYPES, CallError)
+        except (LoadError, OSError) as error:
+            raise LoadError(f"{name}: {error}") from None
+        self.inputs = tuple(read_port(*port) for port in self._library.inputs())
+        self.outputs = tuple(read_port(*port) for port in self._library.outputs())
+        self._input_names = [port.name for port in self.inputs]
+        self._output_names = [port.name for port in self.outputs]
+
+    def __repr__(self) -> str:
+        return f"<encc.Model {self._name!r}: {quoted(self._input_names)} -> {quoted(self._output_names)}>"
+
+    def __reduce__(self) -> tuple[Callable[[bytes, str, int], "Model"], tuple[bytes, str, int]]:
+        return from_bytes, (self.to_bytes(), self._name, self._threads)
+
+    def to_bytes(self) -> bytes:
+        """The library's file, as it was loaded."""
+        return Path(f"/proc/self/fd/{self._descriptor}").read_bytes()
+
+    def __call__(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
+        """The outputs by name. Inputs come as keywords, in a mapping, or both."""
+        if inputs is not None:
+            named = {**inputs, **named} if named else inputs  # type: ignore[assignment]
+        return dict(zip(self._output_names, self.run(named)))  # noqa: B905 (strict= costs as much as a small model)
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Array]:
+        """The outputs in the order of `outputs`."""
+        try:
+            values = [inputs[name] for name in self._input_names]
+        except (LookupError, TypeError):
+            raise self._wrong_names(inputs) from None
+        if len(inputs) != len(values):
+            raise self._wrong_names(inputs)
+        return self._library.run(values, self._convert)
+
+    def _convert(self, index: int, value: Any) -> Array:
+        return dense_array(self.inputs[index], value)
+
+    def _wrong_names(self, inputs: object) -> Exception:
+        known = f"The model's inputs are {quoted(self._input_names)}"
+        if not isinstance(inputs, Mapping):
+            return TypeError(f"expected inputs by name, got {type(inputs).__name__}. {known}")
+        if unknown := [name for name in inputs if name not in self._input_names]:
+            return CallError(f"there is no input {quoted(unknown)}. {known}")
+        return CallError(f"missing input {quoted(name for name in self._input_names if name not in inputs)}. {known}")
+
+    def stream(
+        self, chunks: Iterable[Any], fixed: Mapping[str, Any] | None = None, /, **named: Any
+    ) -> Iterator[dict[str, Array]]:
+        """Yields the outputs for each chunk as it comes, and after the last one the frames that were held back.
+
+        A chunk is an array, or a mapping if several inputs are streamed. The other inputs are given once, by name.
+        """
+        if NEXT_STATE not in self._output_names or not {STATE, END} <= set(self._input_names):
+            raise CallError(f'{self._name} does not stream. Compile it with an option such as stream="time"')
+        streamed = [port for port in self.inputs if any(isinstance(size, str) for size in port.shape)]
+        return self._stream(chunks, streamed, {**(fixed or {}), **named})
+
+    def _stream(
+        self, chunks: Iterable[Any], streamed: list[Port], inputs: dict[str, Any]
+    ) -> Iterator[dict[str, Array]]:
+        inputs[STATE] = blank(self.inputs[self._input_names.index(STATE)])
+        inputs[END] = np.array(False)
+        for chunk in chunks:
+            if isinstance(chunk, Mapping):
+                for port in streamed:
+                    inputs.pop(port.name, None)  # an input that is left out must not repeat its last chunk
+                inputs.update(chunk)
+            elif len(streamed) == 1:
+                inputs[streamed[0].name] = chunk
+            else:
+                raise CallError(f"a chunk must be a mapping with {quoted(port.name for port in streamed)}")
+            outputs = self(inputs)
+            inputs[STATE] = outputs.pop(NEXT_STATE)
+            yield outputs
+        # Looking ahead for the last chunk would delay every other, so an empty one ends the stream.
+        outputs = self(inputs | {port.name: blank(port) for port in streamed} | {END: np.array(True)})
+        del outputs[NEXT_STATE]
+        yield outputs
+
+
+def blank(port: Port) -> Array:
+    """Zeros, and no elements along the axes that vary."""
+    return np.zeros([size if isinstance(size, int) else 0 for size in port.shape], port.dtype)
+
+
+def load(path: StrPath, *, threads: int = 1) -> Model:
+    """Loads a shared library that encc made. A call may use `threads` threads; 0 is one for each processor."""
+    return Model(os.open(path, os.O_RDONLY), os.fspath(path), threads)
+
+
+def from_bytes(content: bytes, name: str, threads: int) -> Model:
+    """Loads from memory, so that a worker needs no folder that it may write to and run code from."""
+    with open(os.memfd_create("encc-model"), "wb") as file:
+        file.write(content)
+        file.flush()
+        return Model(os.dup(file.fileno()), name, threads)

@@ -1,0 +1,298 @@
+/* encc._native: one call of a library, from arrays to arrays. All that may be slow is in model.py.
+ *
+ * A dense ndarray of the port's type is lent through the buffer protocol, so NumPy's headers are not needed. Any other
+ * value first goes through a Python function. A Library's fields change only under the GIL, which is released while
+ * the model runs: by then the call has taken a workspace, and the pool if that was free, for itself. */
+#include <Python.h>
+
+#include "runtime/encc.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* By ONNX's number: the buffer protocol's letters for that kind of element, and its size. */
+static const struct {
+    const char *letters;
+    Py_ssize_t bytes;
+} TYPES[] = {[1] = {"f", 4},  [2] = {"B", 1}, [3] = {"b", 1},  [4] = {"H", 2},  [5] = {"h", 2},  [6] = {"i", 4},
+             [7] = {"lq", 8}, [9] = {"?", 1}, [10] = {"e", 2}, [11] = {"d", 8}, [12] = {"I", 4}, [13] = {"LQ", 8}};
+
+/* Kept between calls, because fresh pages cost more than many a model. */
+typedef struct Workspace {
+    struct Workspace *next;
+    size_t bytes;
+    char data[];
+} Workspace;
+
+typedef struct Library {
+    PyObject base;
+    void *handle;
+    const encc_model *model;
+    encc_pool *pool;
+    bool pool_busy;
+    Workspace *spare;
+    PyObject *ndarray;
+    PyObject *dtypes;    /* NumPy's, by ONNX's number */
+    PyObject *exception; /* called with a message and a status */
+} Library;
+
+/* Both arrays hold the inputs and then the outputs. A view without an object is not in use. */
+typedef struct Call {
+    Library *library;
+    encc_tensor *tensors;
+    Py_buffer *views;
+} Call;
+
+static bool fail(const Library *library, encc_status status, const char *message) {
+    /* A long message may be cut in the middle of a character. */
+    PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+    PyObject *error = text ? PyObject_CallFunction(library->exception, "Ni", text, (int)status) : NULL;
+    if (error)
+        PyErr_SetObject(library->exception, error);
+    Py_XDECREF(error);
+    return false;
+}
+
+static bool view_suits(const Py_buffer *view, int32_t dtype) {
+    const char *format = view->format + (view->format[0] == '=' || view->format[0] == '<');
+    return view->itemsize == TYPES[dtype].bytes && format[0] && !format[1] && strchr(TYPES[dtype].letters, format[0]) &&
+           view->ndim <= ENCC_MAX_RANK && ((uintptr_t)view->buf % (uintptr_t)view->itemsize == 0 || !view->len);
+}
+
+/* False, with no exception set, unless the library can read the value where it lies. */
+static bool borrow_input(const Call *call, int index, PyObject *value) {
+    Py_buffer *view = &call->views[index];
+    int32_t dtype = call->library->model->inputs[index].dtype;
+    if ((PyObject *)Py_TYPE(value) != call->library->ndarray)
+        return false;
+    if (PyObject_GetBuffer(value, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    if (!view_suits(view, dtype)) {
+        PyBuffer_Release(view);
+        return false;
+    }
+    call->tensors[index] = (encc_tensor){.data = view->buf, .dtype = dtype, .rank = view->ndim};
+    for (int axis = 0; axis < view->ndim; axis++)
+        call->tensors[index].shape[axis] = view->shape[axis];
+    return true;
+}
+
+static bool bind_inputs(const Call *call, PyObject *values, PyObject *convert) {
+    for (int i = 0; i < call->library->model->input_count; i++) {
+        PyObject *value = PyList_GetItem(values, i);
+        if (!value)
+            return false;
+        if (borrow_input(call, i, value))
+            continue;
+        PyObject *array = PyObject_CallFunction(convert, "iO", i, value);
+        if (!array)
+            return false;
+        bool borrowed = borrow_input(call, i, array);
+        Py_DECREF(array);
+        if (!borrowed)
+            return fail(call->library, ENCC_ERROR_TYPE, "an input could not be made a dense array");
+    }
+    return true;
+}
+
+static PyObject *tuple_of(const int64_t *sizes, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *size = PyLong_FromLongLong(sizes[i]);
+        if (!size || PyTuple_SetItem(tuple, i, size) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+/* An array of the tensor's type and shape, over the start of `memory` or, if that is NULL, over its own. */
+static PyObject *new_array(const Library *library, const encc_tensor *tensor, PyObject *memory) {
+    PyObject *dtype = PyTuple_GetItem(library->dtypes, tensor->dtype);
+    PyObject *shape = dtype ? tuple_of(tensor->shape, tensor->rank) : NULL;
+    PyObject *array = shape ? PyObject_CallFunctionObjArgs(library->ndarray, shape, dtype, memory, NULL) : NULL;
+    Py_XDECREF(shape);
+    return array;
+}
+
+static bool allocate_outputs(const Call *call, PyObject *results) {
+    const encc_model *model = call->library->model;
+    for (int i = 0, place = model->input_count; i < model->output_count; i++, place++) {
+        PyObject *array = new_array(call->library, &call->tensors[place], NULL);
+        if (!array || PyList_SetItem(results, i, array) != 0 ||
+            PyObject_GetBuffer(array, &call->views[place], PyBUF_WRITABLE) != 0)
+            return false;
+        call->tensors[place].data = call->views[place].buf;
+    }
+    return true;
+}
+
+static bool trim_outputs(const Call *call, PyObject *results) {
+    const encc_model *model = call->library->model;
+    for (int i = 0; i < model->output_count; i++) {
+        if (!(model->outputs[i].flags & ENCC_PORT_BOUNDED))
+            continue;
+        PyObject *array = new_array(call->library, &call->tensors[model->input_count + i], PyList_GetItem(results, i));
+        if (!array || PyList_SetItem(results, i, array) != 0)
+            return false;
+    }
+    return true;
+}
+
+static Workspace *take_workspace(Library *library, size_t bytes) {
+    Workspace *workspace = library->spare;
+    if (workspace)
+        library->spare = workspace->next;
+    if (workspace && workspace->bytes >= bytes)
+        return workspace;
+    free(workspace);
+    workspace = malloc(sizeof *workspace + bytes);
+    if (workspace)
+        workspace->bytes = bytes;
+    else
+        PyErr_Format(PyExc_MemoryError, "cannot allocate a workspace of %zu bytes", bytes);
+    return workspace;
+}
+
+static bool compute(const Call *call, PyObject *results) {
+    Library *library = call->library;
+    const encc_model *model = library->model;
+    encc_tensor *outputs = call->tensors + model->input_count;
+    encc_error error = {""};
+    size_t bytes;
+    encc_status status = model->plan(call->tensors, outputs, library->pool, &bytes, &error);
+    if (status)
+        return fail(library, status, error.message);
+    Workspace *workspace = allocate_outputs(call, results) ? take_workspace(library, bytes) : NULL;
+    if (!workspace)
+        return false;
+
+    encc_pool *pool = library->pool_busy ? NULL : library->pool;
+    if (pool)
+        library->pool_busy = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    status = model->run(call->tensors, outputs, pool, workspace->data, workspace->bytes, &error);
+    PyEval_RestoreThread(thread);
+    if (pool)
+        library->pool_busy = false;
+    workspace->next = library->spare;
+    library->spare = workspace;
+    return status ? fail(library, status, error.message) : trim_outputs(call, results);
+}
+
+static PyObject *library_run(PyObject *self, PyObject *arguments) {
+    PyObject *values, *convert;
+    if (!PyArg_UnpackTuple(arguments, "run", 2, 2, &values, &convert))
+        return NULL;
+    Library *library = (Library *)self;
+    size_t count = (size_t)library->model->input_count + (size_t)library->model->output_count;
+    Call call = {library, PyMem_Calloc(count, sizeof(encc_tensor)), PyMem_Calloc(count, sizeof(Py_buffer))};
+    PyObject *results = call.tensors && call.views ? PyList_New(library->model->output_count) : PyErr_NoMemory();
+    if (results && !(bind_inputs(&call, values, convert) && compute(&call, results)))
+        Py_CLEAR(results);
+    for (size_t i = 0; call.views && i < count; i++)
+        PyBuffer_Release(&call.views[i]);
+    PyMem_Free(call.tensors);
+    PyMem_Free(call.views);
+    return results;
+}
+
+static PyObject *describe_port(const encc_port *port) {
+    PyObject *axes = PyList_New(port->rank);
+    for (int axis = 0; axes && axis < port->rank; axis++) {
+        int64_t fixed = port->shape[axis];
+        PyObject *size = fixed < 0 ? PyBytes_FromString(port->dims[axis]) : PyLong_FromLongLong(fixed);
+        if (!size || PyList_SetItem(axes, axis, size) != 0)
+            Py_CLEAR(axes);
+    }
+    return axes ? Py_BuildValue("yiN", port->name, (int)port->dtype, axes) : NULL;
+}
+
+static PyObject *describe_ports(const encc_port *ports, int count) {
+    PyObject *list = PyList_New(count);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *port = describe_port(&ports[i]);
+        if (!port || PyList_SetItem(list, i, port) != 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *library_inputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    const encc_model *model = ((Library *)self)->model;
+    return describe_ports(model->inputs, model->input_count);
+}
+
+static PyObject *library_outputs(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    const encc_model *model = ((Library *)self)->model;
+    return describe_ports(model->outputs, model->output_count);
+}
+
+static bool open_library(Library *library, const char *path, const char *symbol, int threads) {
+    library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    library->model = library->handle ? dlsym(library->handle, symbol) : NULL;
+    if (!library->model)
+        PyErr_Format(PyExc_OSError, "%s", dlerror());
+    else if (library->model->abi_version != ENCC_ABI_VERSION)
+        PyErr_Format(PyExc_OSError, "expected ABI version %d, got %u", ENCC_ABI_VERSION, library->model->abi_version);
+    else if (threads != 1 && library->model->pool_create(threads, &library->pool) != ENCC_OK)
+        PyErr_Format(PyExc_OSError, "the system refused %d threads", threads);
+    return !PyErr_Occurred();
+}
+
+static PyObject *library_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    const char *path, *symbol;
+    int threads;
+    PyObject *ndarray, *dtypes, *exception;
+    if (!PyArg_ParseTuple(arguments, "syiOOO", &path, &symbol, &threads, &ndarray, &dtypes, &exception))
+        return NULL;
+    Library *library = (Library *)PyType_GenericAlloc(type, 0);
+    if (!library)
+        return NULL;
+    library->ndarray = Py_NewRef(ndarray);
+    library->dtypes = Py_NewRef(dtypes);
+    library->exception = Py_NewRef(exception);
+    if (!open_library(library, path, symbol, threads))
+        Py_CLEAR(library);
+    return (PyObject *)library;
+}
+
+static void library_release(PyObject *self) {
+    Library *library = (Library *)self;
+    while (library->spare) {
+        Workspace *next = library->spare->next;
+        free(library->spare);
+        library->spare = next;
+    }
+    if (library->pool)
+        library->model->pool_destroy(library->pool);
+    if (library->handle)
+        dlclose(library->handle);
+    Py_DECREF(library->ndarray);
+    Py_DECREF(library->dtypes);
+    Py_DECREF(library->exception);
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static PyMethodDef METHODS[] = {{"run", library_run, METH_VARARGS},
+                                {"inputs", library_inputs, METH_NOARGS},
+                                {"outputs", library_outputs, METH_NOARGS},
+                                {NULL}};
+static PyType_Slot SLOTS[] = {
+    {Py_tp_new, library_new}, {Py_tp_dealloc, library_release}, {Py_tp_methods, METHODS}, {0, NULL}};
+static PyType_Spec LIBRARY = {"encc._native.Library", sizeof(Library), 0, Py_TPFLAGS_DEFAULT, SLOTS};
+static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, "encc._native", NULL, -1};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&MODULE);
+    PyObject *type = module ? PyType_FromSpec(&LIBRARY) : NULL;
+    if (!type || PyModule_AddObjectRef(module, "Library", type) != 0)
+        Py_CLEAR(module);
+    Py_XDECREF(type);
+    return module;
+}
