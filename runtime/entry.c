@@ -1,6 +1,7 @@
 /* plan and run: check the caller's tensors against the ports, then hand over to the generated program. */
 #include "runtime/message.h"
 #include "runtime/processor.h"
+#include "runtime/strategy.h"
 #include "runtime/team.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__})

@@ -1,5 +1,6 @@
 /* Sharing a generated loop nest among threads. */
 #include "runtime/program.h"
+#include "runtime/strategy.h"
 #include "runtime/team.h"
 
 enum { WORK_PER_TASK = WORK_WORTH_SHARING / 2, MOST_TASKS = 1024 };

@@ -1,6 +1,7 @@
 /* Packing weights into strips (panel.h). The compiler packs constants with the same routine. */
 #include "runtime/pack.h"
 
+#include "runtime/strategy.h"
 #include "runtime/team.h"
 
 typedef struct PackJob {

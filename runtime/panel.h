@@ -42,12 +42,13 @@ typedef struct Panel {
      * plus, if there are two axes, the first coordinate. */
     const int64_t *lengths;
     int64_t position; /* its parity also alternates the order of the columns, so the cache serves the next step */
+    int64_t recurs;   /* whether it is part of a recurrent step */
 
     /* For a sweep: where the epilogue puts the next step's `a`, with the same strides, and sweep_bytes of memory
-     * that last through the recurrence. `first_step` is the position at which it starts. */
+     * that last through the recurrence. It runs from the position `first_step` to `last_step`. */
     const char *next_a;
     char *memory;
-    int64_t first_step;
+    int64_t first_step, last_step;
 
     int64_t axis_count, batch_axis_count;
     PanelAxis segment_axes[PANEL_MAX_SEGMENT_AXES];

@@ -2,6 +2,8 @@
 
 #include "runtime/system.h"
 
+enum { USUAL_CACHE_BYTES = 512 << 10 }; /* where the processor does not say */
+
 int64_t encc_nanoseconds(void) {
     Time now;
     clock_gettime(CLOCK_STEADY, &now);
@@ -13,6 +15,8 @@ int64_t encc_nanoseconds(void) {
 Level encc_level(void) { return LEVEL_BASELINE; }
 
 bool encc_has_byte_products(void) { return false; }
+
+int64_t encc_cache_bytes(void) { return USUAL_CACHE_BYTES; }
 
 uint64_t encc_enter_float_mode(void) {
     const uint64_t flush_to_zero = 1U << 24;
@@ -28,7 +32,7 @@ void encc_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : 
 
 #include <cpuid.h>
 
-enum { LEVEL_BITS = 0xFF, BYTE_PRODUCTS = 0x100, DETECTED = 0x200 };
+enum { LEVEL_BITS = 0xFF, BYTE_PRODUCTS = 0x100, DETECTED = 0x200, CACHE_SHIFT = 16 };
 enum { STATE_AVX = 0x06, STATE_AVX512 = 0xE6 }; /* the registers that the system must save */
 
 typedef struct Leaf {
@@ -66,6 +70,16 @@ static Level allowed_level(void) {
     return LEVEL_X86_64_V4;
 }
 
+/* Intel's list of caches comes first, since its copy of AMD's leaf is often wrong. */
+static unsigned second_cache_kibibytes(void) {
+    for (unsigned part = 0; part < 4; part++) {
+        Leaf cache = leaf(4, part);
+        if ((cache.a >> 5 & 7) == 2) /* ways, bytes of a line, sets */
+            return ((cache.b >> 22) + 1) * ((cache.b & 0xFFF) + 1) * (cache.c + 1) >> 10;
+    }
+    return leaf(0x80000006, 0).c >> 16;
+}
+
 /* Asking the processor is slow in a virtual machine, so the answer is kept. */
 static unsigned features(void) {
     static unsigned kept;
@@ -77,6 +91,7 @@ static unsigned features(void) {
     bool products = level == LEVEL_X86_64_V4 ? has(leaf(7, 0).c, bit_AVX512VNNI)
                                              : level == LEVEL_X86_64_V3 && has(leaf(7, 1).a, bit_AVXVNNI);
     found = DETECTED | level | (products && !getenv("ENCC_NO_VNNI") ? BYTE_PRODUCTS : 0);
+    found |= second_cache_kibibytes() << CACHE_SHIFT;
     __atomic_store_n(&kept, found, __ATOMIC_RELAXED);
     return found;
 }
@@ -84,6 +99,11 @@ static unsigned features(void) {
 Level encc_level(void) { return (Level)(features() & LEVEL_BITS); }
 
 bool encc_has_byte_products(void) { return features() & BYTE_PRODUCTS; }
+
+int64_t encc_cache_bytes(void) {
+    int64_t bytes = (int64_t)(features() >> CACHE_SHIFT) << 10;
+    return bytes ? bytes : USUAL_CACHE_BYTES;
+}
 
 uint64_t encc_enter_float_mode(void) {
     const unsigned flush_results = 0x8000, mask_exceptions = 0x1F80, flush_operands = 0x40;

@@ -12,6 +12,9 @@ Level encc_level(void);
 /* Whether that level's vectors have the instruction that sums products of bytes (VNNI). ENCC_NO_VNNI hides it. */
 bool encc_has_byte_products(void);
 
+/* The size of the largest cache that a core has to itself. */
+int64_t encc_cache_bytes(void);
+
 /* Rounds to nearest, masks exceptions and flushes denormals. Returns the mode to restore afterwards. */
 uint64_t encc_enter_float_mode(void);
 void encc_restore_float_mode(uint64_t mode);

@@ -23,7 +23,7 @@ typedef struct Frame {
     const char *weights;
     char *workspace;
     int64_t workspace_bytes;
-    int64_t work;    /* an estimate, in the units of team.h */
+    int64_t work;    /* an estimate, in the units of strategy.h */
     int64_t failure; /* 0, or 1 + the index of a Failure */
     int64_t shown[FRAME_SHOWN];
     int64_t slots[]; /* the inputs' data, the outputs' data, then whatever the backend assigns */

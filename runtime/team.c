@@ -13,8 +13,11 @@ enum {
     STALLS_FORGIVEN = 2,
 };
 
+enum { END_SHIFT = 32 };
+static const uint64_t BACKWARDS = (uint64_t)1 << 63;
+
 typedef struct Share {
-    _Alignas(CACHE_LINE) uint64_t range; /* the first task in the low half, the end in the high half */
+    _Alignas(CACHE_LINE) uint64_t range; /* the first task in the low half, the end in the high half, and BACKWARDS */
 } Share;
 
 struct Team {
@@ -26,19 +29,22 @@ struct Team {
     _Alignas(CACHE_LINE) Task *task;
     void *context;
     int sharers;
-    bool backwards;
+    _Alignas(CACHE_LINE) int64_t posted;
     _Alignas(CACHE_LINE) int64_t finished;
     Share shares[MAX_MEMBERS];
 };
 
-static bool is_empty(uint64_t range) { return (uint32_t)range == range >> 32; }
+static uint32_t end_of(uint64_t range) { return (uint32_t)((range & ~BACKWARDS) >> END_SHIFT); }
 
-static bool take(Share *share, bool from_end, int64_t *index) {
+static bool is_empty(uint64_t range) { return (uint32_t)range == end_of(range); }
+
+static bool take(Share *share, bool is_own, int64_t *index) {
     uint64_t range = __atomic_load_n(&share->range, __ATOMIC_RELAXED);
     while (!is_empty(range)) {
-        uint64_t rest = from_end ? range - ((uint64_t)1 << 32) : range + 1;
+        bool from_end = is_own == (range >= BACKWARDS);
+        uint64_t rest = from_end ? range - ((uint64_t)1 << END_SHIFT) : range + 1;
         if (__atomic_compare_exchange_n(&share->range, &range, rest, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
-            *index = from_end ? (int64_t)(rest >> 32) : (uint32_t)range;
+            *index = from_end ? end_of(rest) : (uint32_t)range;
             return true;
         }
     }
@@ -47,11 +53,9 @@ static bool take(Share *share, bool from_end, int64_t *index) {
 
 static void take_tasks(Team *team, int member) {
     int sharers = __atomic_load_n(&team->sharers, __ATOMIC_RELAXED);
-    bool backwards = __atomic_load_n(&team->backwards, __ATOMIC_RELAXED);
     for (int i = 0; i < sharers; i++) {
-        Share *share = &team->shares[(member + i) % sharers];
         int64_t done = 0;
-        for (int64_t index = 0; take(share, backwards == (i == 0), &index); done++)
+        for (int64_t index = 0; take(&team->shares[(member + i) % sharers], i == 0, &index); done++)
             team->task(team->context, index);
         if (done)
             __atomic_fetch_add(&team->finished, done, __ATOMIC_RELEASE);
@@ -139,15 +143,17 @@ void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *
         return;
     }
     int sharers = count < size ? (int)count : size;
-    team->task = task;
-    team->context = context;
-    __atomic_store_n(&team->sharers, sharers, __ATOMIC_RELAXED);
-    __atomic_store_n(&team->backwards, backwards, __ATOMIC_RELAXED);
-    __atomic_store_n(&team->finished, 0, __ATOMIC_RELAXED);
+    if (team->task != task || team->context != context || team->sharers != sharers) { /* else helpers keep this line */
+        team->task = task;
+        team->context = context;
+        __atomic_store_n(&team->sharers, sharers, __ATOMIC_RELAXED);
+    }
+    team->posted += count;
     for (int i = sharers - 1; i >= 0; i--) {
         uint64_t first = (uint64_t)(count * i / sharers), end = (uint64_t)(count * (i + 1) / sharers);
-        __atomic_store_n(&team->shares[i].range, first | end << 32, __ATOMIC_RELEASE);
+        __atomic_store_n(&team->shares[i].range, first | end << END_SHIFT | (backwards ? BACKWARDS : 0),
+                         __ATOMIC_RELEASE);
     }
     take_tasks(team, 0);
-    encc_team_wait(team, &team->finished, count);
+    encc_team_wait(team, &team->finished, team->posted);
 }

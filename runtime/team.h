@@ -10,13 +10,6 @@
 
 #include <stdbool.h>
 
-/* Work is counted in about the time of one multiply-add of a large matrix product. */
-enum {
-    WORK_PER_WEIGHT_BYTE = 2, /* for reading it from beyond the first cache */
-    WORK_PER_NEST_OPERATION = 4,
-    WORK_WORTH_SHARING = 1 << 19, /* a few microseconds: several times the cost of posting tasks */
-};
-
 typedef struct Team Team;
 typedef void Task(void *context, int64_t index);
 

@@ -2,7 +2,7 @@
 #include "backend/emit/glue.h"
 
 #include "runtime/panel.h"
-#include "runtime/team.h"
+#include "runtime/strategy.h"
 
 #include <ctype.h>
 
@@ -117,10 +117,12 @@ static void call_panel(Glue *g, const Step *step) {
     SET(Panel, segment_axis_count, integer(c, panel->segments.shape.rank));
     SET(Panel, lengths, optional_address(g, &panel->lengths));
     SET(Panel, position, glue_size(g, panel->position));
+    SET(Panel, recurs, integer(c, panel->recurs));
     if (panel->next_rows.buffer) {
         SET(Panel, next_a, glue_address(g, &panel->next_rows));
         SET(Panel, memory, glue_address(g, &panel->memory));
         SET(Panel, first_step, glue_size(g, panel->first_position));
+        SET(Panel, last_step, glue_size(g, panel->last_position));
     }
     SET(Panel, axis_count, integer(c, axes));
     SET(Panel, batch_axis_count, integer(c, panel->batch_axes));

@@ -2,7 +2,7 @@
 #include "backend/emit/glue.h"
 
 #include "runtime/profile.h"
-#include "runtime/team.h"
+#include "runtime/strategy.h"
 #include "support/diagnostics.h"
 
 /* Work beyond this is plainly worth sharing, so its terms need not be added up. */

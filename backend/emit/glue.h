@@ -35,7 +35,7 @@ Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot);
 void store_slot(Glue *g, int64_t slot, Expression value);
 void store_symbol(Glue *g, const Symbol *symbol, Expression value);
 
-/* calls.c: the steps that call a kernel, and how much work they are (runtime/team.h). */
+/* calls.c: the steps that call a kernel, and how much work they are (runtime/strategy.h). */
 void emit_kernel_call(Glue *g, const Step *step);
 Size step_work(const Step *step);
 const char *step_kernel_name(const Step *step);

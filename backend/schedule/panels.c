@@ -1,11 +1,8 @@
 /* Matrix products as calls of the runtime's panel. `a` is read where it lies, so a convolution unfolds nothing. */
 #include "backend/schedule/lower.h"
 
-#include "runtime/panel.h"
+#include "runtime/strategy.h"
 #include "support/diagnostics.h"
-
-/* Below this, a step's weights come from the first caches as fast as the sweep could save reading them. */
-enum { SWEEP_WEIGHT_BYTES = 192 << 10 };
 
 static const char *format_of(const Value *a, Values gates) {
     switch (gates.items[0]->dtype) {
@@ -107,6 +104,7 @@ static void describe_rows(Lowering *l, const Value *operand, Shape products, Pan
 static void describe_mask(Lowering *l, const Node *node, Shape products, PanelStep *panel) {
     const Scope *scope = l->scope;
     panel->position = scope->position ? scope->position : size_of(0);
+    panel->recurs = scope->position && scope->position->highest > 0;
     if (node->attributes.masked && products.rank == 3) {
         panel->lengths = dense_view_of(l, LAST(node->operands));
         panel->position = size_of(0);
@@ -155,8 +153,11 @@ void try_sweep(Lowering *l, const Node *recurrence, const Value *state, const Va
         step->node->attributes.depth != 1 || panel->weight_bytes->lowest < SWEEP_WEIGHT_BYTES)
         return;
     const Attributes *loop = &recurrence->attributes;
+    if (loop->length->highest <= 1)
+        return;
     panel->next_rows = next_view;
     panel->first_position = loop->reverse ? size_plus(loop->length, -1) : size_of(0);
+    panel->last_position = loop->reverse ? size_of(0) : size_plus(loop->length, -1);
     Size rows = size_min(state->shape.dims[0], size_of(SWEEP_MAX_ROWS));
     Size strips = size_times(size_divide_up(state->shape.dims[1], size_of(STRIP_COLUMNS)), gates);
     int64_t strip_bytes = (int64_t)STRIP_COLUMNS * dtype_bytes(step->computation.product_dtype);

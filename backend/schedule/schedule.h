@@ -39,9 +39,10 @@ typedef struct PanelStep {
     int batch_axes;
     View lengths; /* no buffer if there are none */
     Size position;
+    bool recurs;
     /* Set for a sweep. */
     View next_rows, memory;
-    Size first_position;
+    Size first_position, last_position;
 } PanelStep;
 
 typedef struct Step Step;

@@ -1,12 +1,15 @@
 /* A panel, cut into tasks: a block of rows by a span of columns. A task fills a tile on its stack, a chunk of the
  * depth at a time so that the weights in use stay in the second cache, and calls the epilogue on it. */
 #include "runtime/kernels/product.h"
+#include "runtime/strategy.h"
 #include "runtime/team.h"
 
 enum {
     TILE_BYTES = 36 << 10,
     BLOCK_ROWS = 144,
-    CHUNK_STEPS = 512,
+    PATCH_ROWS = 6,
+    SHARED_ROWS = 24, /* for each thread; with fewer, reading all the weights would take it too long */
+    CHUNK_STEPS = 768,
     SPAN_WORK = WORK_WORTH_SHARING / 2, /* a span grows up to this, to spread the cost of a task */
 };
 
@@ -16,6 +19,7 @@ typedef struct PanelJob {
     int64_t rows, rows_per_block, row_blocks; /* of one matrix of the batch */
     int64_t blocks, blocks_per_span, spans;   /* a block is a strip of each gate */
     int64_t segments, strip_stride;
+    int64_t chunk_steps, chunk_segments; /* chunks are equal, so that each can prefetch the whole of the next */
     int64_t spans_per_task, tasks_per_row_block;
     bool backwards;
 } PanelJob;
@@ -43,7 +47,7 @@ static void list_rows(const Panel *panel, int64_t first, int64_t count, RowBlock
     for (int64_t i = 0; i < count; i++) {
         if (is_wanted(panel, at)) {
             const char *row = panel->a;
-            _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < axes; axis++) {
+            for (int64_t axis = 0; axis < axes; axis++) {
                 row += at[axis] * panel->axes[axis].stride;
                 block->coordinates[block->count * axes + axis] = at[axis];
             }
@@ -55,16 +59,16 @@ static void list_rows(const Panel *panel, int64_t first, int64_t count, RowBlock
 }
 
 /* Aims the product at the chunk of the depth that starts at a step of a segment. */
-static void choose_chunk(const Panel *panel, int64_t segment, int64_t step, Product *product) {
+static void choose_chunk(const PanelJob *job, int64_t segment, int64_t step, Product *product) {
+    const Panel *panel = job->panel;
     product->offset = step * (int64_t)sizeof(Sum);
-    product->run = panel->run - step < CHUNK_STEPS * 3 / 2 ? panel->run - step : CHUNK_STEPS;
+    product->run = smaller(panel->run - step, job->chunk_steps);
     product->segments = 1;
     if (!panel->segment_axis_count)
         return;
     const PanelAxis *inner = &panel->segment_axes[panel->segment_axis_count - 1];
     product->segment_stride = inner->stride;
-    if (product->run == panel->run)
-        product->segments = smaller(inner->size - segment % inner->size, divide_up(CHUNK_STEPS, panel->run));
+    product->segments = smaller(inner->size - segment % inner->size, job->chunk_segments);
     for (const PanelAxis *axis = inner; segment; segment /= axis->size, axis--)
         product->offset += segment % axis->size * axis->stride;
 }
@@ -78,7 +82,7 @@ static void fill_tile(const PanelJob *job, Product *product, const char *weights
     product->resume = false;
     product->weights = weights;
     for (int64_t segment = 0, step = 0; segment < job->segments; product->resume = true) {
-        choose_chunk(panel, segment, step, product);
+        choose_chunk(job, segment, step, product);
         step += product->run;
         if (step == panel->run)
             step = 0, segment += product->segments;
@@ -120,18 +124,39 @@ static void run_task(void *context, int64_t task) {
     }
 }
 
+INLINE int64_t equal_part(int64_t total, int64_t limit) {
+    return total <= limit ? total : divide_up(total, divide_up(total, limit));
+}
+
+static void choose_chunks(PanelJob *job) {
+    const Panel *panel = job->panel;
+    job->chunk_steps = equal_part(panel->run, CHUNK_STEPS);
+    if (panel->segment_axis_count && panel->run)
+        job->chunk_segments =
+            equal_part(panel->segment_axes[panel->segment_axis_count - 1].size, larger(1, CHUNK_STEPS / panel->run));
+}
+
+/* Threads that split the rows as the nests around them do find their operands in their own caches. */
+static void choose_row_blocks(PanelJob *job, int64_t row_bytes, int threads) {
+    job->row_blocks = 1;
+    job->rows_per_block = job->rows;
+    bool by_rows =
+        threads > 1 && job->rows >= (int64_t)threads * (job->blocks > GROUP_STRIPS ? SHARED_ROWS : PATCH_ROWS);
+    if (job->rows <= BLOCK_ROWS && job->rows * row_bytes <= TILE_BYTES && !by_rows)
+        return;
+    int64_t count = divide_up(job->rows, smaller(BLOCK_ROWS, TILE_BYTES / row_bytes) / PATCH_ROWS * PATCH_ROWS);
+    if (by_rows)
+        count = divide_up(count, threads) * threads;
+    job->rows_per_block = divide_up(divide_up(job->rows, count), PATCH_ROWS) * PATCH_ROWS;
+    job->row_blocks = divide_up(job->rows, job->rows_per_block);
+}
+
 /* Returns the work of one span of one block of rows. */
-static int64_t choose_tile(PanelJob *job) {
+static int64_t choose_tile(PanelJob *job, int threads) {
     const Panel *panel = job->panel;
     const int64_t group = smaller(blocks_per_group(panel->gates), job->blocks);
     const int64_t row_bytes = group * panel->gates * STRIP_COLUMNS * (int64_t)sizeof(Sum);
-    job->row_blocks = 1;
-    job->rows_per_block = job->rows;
-    if (job->rows > BLOCK_ROWS || job->rows * row_bytes > TILE_BYTES) {
-        const int64_t most_rows = smaller(BLOCK_ROWS, TILE_BYTES / row_bytes) / 6 * 6; /* whole patches */
-        job->rows_per_block = divide_up(divide_up(job->rows, divide_up(job->rows, most_rows)), 6) * 6;
-        job->row_blocks = divide_up(job->rows, job->rows_per_block);
-    }
+    choose_row_blocks(job, row_bytes, threads);
     const int64_t strip_work =
         job->strip_stride * WORK_PER_WEIGHT_BYTE + job->strip_stride / (int64_t)sizeof(Weight) * job->rows_per_block;
     int64_t groups = 1, work = group * panel->gates * strip_work;
@@ -147,18 +172,21 @@ void KERNEL(panel)(Frame *frame, const Panel *panel) {
     PREFER_VNNI(panel, frame, panel)
     PanelJob job = {frame, panel, .rows = 1, .segments = 1, .blocks = divide_up(panel->columns, STRIP_COLUMNS)};
     int64_t matrices = 1;
-    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->axis_count; axis++) *
-        (axis < panel->batch_axis_count ? &matrices : &job.rows) *= panel->axes[axis].size;
-    _Pragma("clang loop vectorize(disable) unroll(disable)") for (int64_t axis = 0; axis < panel->segment_axis_count;
-                                                                  axis++) job.segments *=
-        panel->segment_axes[axis].size;
+    for (int64_t axis = 0; axis < panel->axis_count; axis++)
+        *(axis < panel->batch_axis_count ? &matrices : &job.rows) *= panel->axes[axis].size;
+    for (int64_t axis = 0; axis < panel->segment_axis_count; axis++)
+        job.segments *= panel->segment_axes[axis].size;
     if (!matrices || !job.rows || !job.blocks)
         return;
     job.strip_stride = job.segments * panel->run * LINE_BYTES;
     job.backwards = panel->position & 1;
 
-    const int64_t span_work = choose_tile(&job), row_blocks = matrices * job.row_blocks;
-    Team *team = span_work * job.spans * row_blocks >= WORK_WORTH_SHARING ? frame->team : NULL;
+    const int64_t weight_bytes = matrices * job.blocks * panel->gates * job.strip_stride;
+    const int64_t work = weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * job.rows;
+    Team *team = frame->team && is_worth_sharing(panel, work, weight_bytes) ? frame->team : NULL;
+    choose_chunks(&job);
+    const int64_t span_work = choose_tile(&job, team && matrices == 1 ? encc_team_size(team) : 1);
+    const int64_t row_blocks = matrices * job.row_blocks;
     job.spans_per_task = job.spans;
     job.tasks_per_row_block = 1;
     if (team && job.spans > 1) {

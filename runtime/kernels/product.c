@@ -6,6 +6,8 @@ enum {
     STRIP_BUDGET = SUM_REGISTERS / VECTORS_PER_STRIP, /* rows times strips */
     MAX_ROWS = STRIP_BUDGET < 8 ? STRIP_BUDGET : 8,   /* each takes a general register */
     USUAL_ROWS = MAX_ROWS < 6 ? MAX_ROWS : 6,
+    FEW_ROWS = MAX_ROWS < 3 ? MAX_ROWS : 3, /* so few are bound by their loads, and prefetching only adds to those */
+    NEAR_BYTES = 512,
 };
 
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -40,7 +42,7 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
     do {
         int64_t at = product->offset + segment * product->segment_stride;
         const int64_t end = at + product->run * (int64_t)sizeof(Sum);
-        _Pragma("clang loop unroll(disable)") do {
+        do {
             Sums line[GROUP_STRIPS * VECTORS_PER_STRIP];
             UNROLLED for (int v = 0; v < vectors; v++) {
                 const Weight *strip = (const Weight *)(weights + v / VECTORS_PER_STRIP * strip_stride);
@@ -50,15 +52,14 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
                 Sums a = load_step(rows[r] + at);
                 UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(sums[r][v], a, line[v]);
             }
-            if (row_count > 3) {
+            if (row_count > FEW_ROWS) {
+                UNROLLED for (int s = 0; s < strips; s++) __builtin_prefetch(weights + s * strip_stride + NEAR_BYTES);
                 __builtin_prefetch(fetch, 0, 2);
                 fetch += fetch_stride;
             }
             weights += LINE_BYTES;
             at += sizeof(Sum);
-        }
-        while (at != end)
-            ;
+        } while (at != end);
     } while (++segment < product->segments);
     Sum *tile = patch->tile;
     const int64_t tile_stride = product->tile_stride;
@@ -70,8 +71,8 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
 #define FOR_STRIPS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
 #define FOR_SHAPES(X)                                                                                                  \
     FOR_STRIPS(X, 1)                                                                                                   \
-    FOR_STRIPS(X, 2) FOR_STRIPS(X, 3) FOR_STRIPS(X, 4) FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7)              \
-        FOR_STRIPS(X, 8)
+    FOR_STRIPS(X, 2)                                                                                                   \
+    FOR_STRIPS(X, 3) FOR_STRIPS(X, 4) FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7) FOR_STRIPS(X, 8)
 
 #define DEFINE_SHAPE(rows, strips)                                                                                     \
     static void JOIN(KERNEL(patch), rows##x##strips)(const Product *product, const Patch *patch) {                     \
@@ -121,7 +122,7 @@ void KERNEL(multiply)(const Product *product) {
     const int32_t most_strips = (int32_t)smaller(GROUP_STRIPS, STRIP_BUDGET / (rows < USUAL_ROWS ? rows : USUAL_ROWS));
     for (int32_t first = 0, strips = 0; first < total; first += strips) {
         strips = total - first >= 2 * most_strips ? most_strips : first_part(total - first, most_strips);
-        if (rows > USUAL_ROWS || rows > 3) {
+        if (rows > FEW_ROWS) {
             multiply_strips(product, first, strips);
             continue;
         }

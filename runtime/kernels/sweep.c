@@ -5,17 +5,23 @@
  * So one pass over their weights gives this step's sums, and a head start on the next step's, which is kept. The next
  * step runs the other way: it finds that part done, and reads only the weights that this step left out.
  *
- * Threads take groups in order, each following the progress of those before it. */
+ * A few threads take groups in order, each following the progress of those before it. Many threads instead compute
+ * each group whole and apart. The pieces of a sum are added in the same order either way. */
 #include "runtime/kernels/product.h"
+#include "runtime/strategy.h"
 #include "runtime/team.h"
+
+/* The latest groups are pieces of their own, so that a thread can start before they are finished. */
+enum { SINGLE_TURNS = SWEEP_MAX_THREADS - 1 };
 
 typedef struct SweepJob {
     Frame *frame;
     const Panel *panel;
+    int64_t row_count, groups, group_columns, group_bytes;
+    int64_t lookahead; /* bytes from a group's weights to those that its thread takes next */
+    bool descending, has_head_start, gives_head_start;
     const char *rows[2 * SWEEP_MAX_ROWS]; /* this step's and the next step's, in the order of a group's sums */
     int64_t coordinates[SWEEP_MAX_ROWS];
-    int64_t row_count, groups, group_columns, strip_stride;
-    bool descending, has_head_start;
     _Alignas(64) int64_t taken;
     _Alignas(64) int64_t finished;
 } SweepJob;
@@ -31,35 +37,40 @@ INLINE void add_groups(const SweepJob *job, Product *product, const char *weight
     product->offset = step * (int64_t)sizeof(Sum);
     product->run = first_step_of(job, end) - step;
     product->weights = weights + step * LINE_BYTES;
-    if (product->run > 0)
-        KERNEL(multiply)(product);
+    product->upcoming = product->weights + job->lookahead;
+    KERNEL(multiply)(product);
 }
 
-/* The same for the groups whose turns those are. Descending, the latest of them come first in memory, but must be
- * added last if threads are not to wait. So the nearest groups are always taken singly, in the order of their turns. */
-INLINE void add_turns(const SweepJob *job, Product *product, const char *weights, int64_t first, int64_t end) {
-    if (job->descending)
-        add_groups(job, product, weights, job->groups - end, job->groups - first);
-    else
-        add_groups(job, product, weights, first, end);
+/* Adds the products with the groups that come before this one in that direction. */
+INLINE void add_earlier(SweepJob *job, Product *product, const char *weights, int64_t group, bool descending,
+                        bool waits) {
+    const int64_t last = job->groups - 1, turn = descending ? last - group : group;
+    for (int64_t done = 0, goal = larger(turn - SINGLE_TURNS, 1); done < turn; done = goal++) {
+        if (waits && __atomic_load_n(&job->finished, __ATOMIC_ACQUIRE) < goal)
+            encc_team_wait(job->frame->team, &job->finished, goal);
+        add_groups(job, product, weights, descending ? last + 1 - goal : done, descending ? last + 1 - done : goal);
+    }
 }
 
-enum { SINGLE_TURNS = 2 };
+INLINE void clear(Sum *sums, int64_t count) {
+    for (int64_t i = 0; i < count; i += SUM_LANES)
+        *(volatile Sums *)(sums + i) = 0; /* not worth a call of memset */
+}
 
-static void take_turn(SweepJob *job, int64_t turn) {
+static void compute_group(void *context, int64_t group) {
+    SweepJob *job = context;
     const Panel *panel = job->panel;
-    const int64_t group = job->descending ? job->groups - 1 - turn : turn, rows = job->row_count;
+    const int64_t rows = job->row_count;
     const int64_t first = group * job->group_columns, end = smaller(first + job->group_columns, panel->columns);
     const int64_t strips = divide_up(end - first, STRIP_COLUMNS) * panel->gates, width = strips * STRIP_COLUMNS;
-    const int64_t group_bytes = job->group_columns / STRIP_COLUMNS * panel->gates * job->strip_stride;
-    const char *weights = panel->weights + group * group_bytes;
+    const char *weights = panel->weights + group * job->group_bytes;
     Sum *sums = (Sum *)(panel->memory + SWEEP_HEADER_BYTES) + first * panel->gates * 2 * rows;
 
     Product both = {job->rows,
                     2 * rows,
                     .segments = 1,
                     .strips = strips,
-                    .strip_stride = job->strip_stride,
+                    .strip_stride = panel->run * LINE_BYTES,
                     .tile = sums,
                     .tile_stride = width,
                     .resume = true};
@@ -68,23 +79,20 @@ static void take_turn(SweepJob *job, int64_t turn) {
     now.rows += job->descending ? rows : 0;
     now.tile += job->descending ? rows * width : 0;
     if (!job->has_head_start) {
-        __builtin_memset(sums, 0, (size_t)(2 * rows * width) * sizeof(Sum));
-        add_turns(job, &now, weights, turn + 1, job->groups);
+        clear(now.tile, rows * width);
+        add_earlier(job, &now, weights, group, !job->descending, false);
     }
-    add_turns(job, &now, weights, turn, turn + 1);
-    for (int64_t done = 0, goal = larger(turn - SINGLE_TURNS, 1); done < turn; done = goal++) {
-        if (__atomic_load_n(&job->finished, __ATOMIC_ACQUIRE) < goal)
-            encc_team_wait(job->frame->team, &job->finished, goal);
-        both.upcoming = done              ? NULL
-                        : job->descending ? weights - group_bytes + first_step_of(job, job->groups - goal) * LINE_BYTES
-                                          : weights + group_bytes;
-        add_turns(job, &both, weights, done, goal);
-    }
+    add_groups(job, &now, weights, group, group + 1);
+    if (job->gives_head_start)
+        clear(job->descending ? sums : sums + rows * width, rows * width);
+    add_earlier(job, job->gives_head_start ? &both : &now, weights, group, job->descending, job->gives_head_start);
     panel->epilogue(job->frame, panel->arguments, now.tile, width * (int64_t)sizeof(Sum), job->coordinates, rows, first,
                     end);
+}
+
+INLINE void take_turn(SweepJob *job, int64_t turn) {
+    compute_group(job, job->descending ? job->groups - 1 - turn : turn);
     __atomic_store_n(&job->finished, turn + 1, __ATOMIC_RELEASE);
-    for (int64_t i = 0; i < rows * width; i += SUM_LANES)
-        *(volatile Sums *)(now.tile + i) = 0;
 }
 
 static void take_turns(void *context, int64_t thread) {
@@ -94,41 +102,56 @@ static void take_turns(void *context, int64_t thread) {
         take_turn(job, turn);
 }
 
+static void list_rows(SweepJob *job) {
+    const Panel *panel = job->panel;
+    job->row_count = 0;
+    for (int64_t row = 0; row < panel->axes[0].size; row++)
+        if (!panel->lengths || panel->position < panel->lengths[row])
+            job->coordinates[job->row_count++] = row;
+    for (int64_t i = 0; i < job->row_count; i++) {
+        int64_t offset = job->coordinates[i] * panel->axes[0].stride;
+        job->rows[i + (job->descending ? job->row_count : 0)] = panel->a + offset;
+        job->rows[i + (job->descending ? 0 : job->row_count)] = panel->next_a + offset;
+    }
+}
+
+static void run_groups(SweepJob *job, int threads) {
+    job->taken = job->finished = 0;
+    job->lookahead = (job->descending ? -job->group_bytes : job->group_bytes) * (job->gives_head_start ? threads : 1);
+    if (!job->gives_head_start)
+        encc_team_for(threads > 1 ? job->frame->team : NULL, job->groups, job->descending, compute_group, job);
+    else if (threads > 1)
+        encc_team_for(job->frame->team, threads, false, take_turns, job);
+    else
+        for (int64_t turn = 0; turn < job->groups; turn++)
+            take_turn(job, turn);
+}
+
 extern PanelKernel KERNEL(panel);
 
 void KERNEL(sweep)(Frame *frame, const Panel *panel) {
     PREFER_VNNI(sweep, frame, panel)
-    if (panel->axes[0].size > SWEEP_MAX_ROWS) {
+    SweepJob job;
+    job.group_columns = blocks_per_group(panel->gates) * STRIP_COLUMNS;
+    job.groups = divide_up(panel->columns, job.group_columns);
+    job.group_bytes = blocks_per_group(panel->gates) * panel->gates * panel->run * LINE_BYTES;
+    const int64_t weight_bytes = job.groups * job.group_bytes;
+    if (!is_worth_sweeping(panel->axes[0].size, weight_bytes)) {
         KERNEL(panel)(frame, panel);
         return;
     }
-    SweepJob job;
     job.frame = frame;
     job.panel = panel;
-    job.row_count = job.taken = job.finished = 0;
-    for (int64_t row = 0; row < panel->axes[0].size; row++)
-        if (!panel->lengths || panel->position < panel->lengths[row])
-            job.coordinates[job.row_count++] = row;
-    /* Rows only leave, or only join, so an equal count means the same rows. */
-    int64_t *previous_rows = (int64_t *)panel->memory;
-    job.has_head_start = panel->position != panel->first_step && *previous_rows == job.row_count;
-    *previous_rows = job.row_count;
-    if (!job.row_count)
-        return;
-
     job.descending = panel->position & 1;
-    for (int64_t i = 0; i < job.row_count; i++) {
-        int64_t offset = job.coordinates[i] * panel->axes[0].stride;
-        job.rows[i + (job.descending ? job.row_count : 0)] = panel->a + offset;
-        job.rows[i + (job.descending ? 0 : job.row_count)] = panel->next_a + offset;
-    }
-    job.group_columns = blocks_per_group(panel->gates) * STRIP_COLUMNS;
-    job.groups = divide_up(panel->columns, job.group_columns);
-    job.strip_stride = panel->run * LINE_BYTES;
-    int threads = encc_team_size(frame->team);
-    if (threads > 1)
-        encc_team_for(frame->team, smaller(threads, SINGLE_TURNS + 2), false, take_turns, &job);
-    else
-        for (int64_t turn = 0; turn < job.groups; turn++)
-            take_turn(&job, turn);
+    list_rows(&job);
+    const int64_t work = weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * job.row_count;
+    int threads = frame->team && is_worth_sharing(panel, work, weight_bytes) ? encc_team_size(frame->team) : 1;
+
+    /* Rows only leave, or only join, so an equal count means the same rows. */
+    int64_t *rows_ahead = (int64_t *)panel->memory;
+    job.has_head_start = panel->position != panel->first_step && *rows_ahead == job.row_count;
+    job.gives_head_start = panel->position != panel->last_step && threads_should_sweep(threads, weight_bytes);
+    *rows_ahead = job.gives_head_start ? job.row_count : 0;
+    if (job.row_count)
+        run_groups(&job, threads);
 }
