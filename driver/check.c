@@ -3,7 +3,10 @@
  * The evaluator runs the imported graph or, where a flag changes what is computed, the graph after that flag's pass.
  * To locate a difference, that graph is cut after one of the model's nodes, with the values that cross the cut as its
  * outputs, and compiled again; bisection finds the first cut that disagrees. Making every value an output instead would
- * undo the fusions that may be at fault. */
+ * undo the fusions that may be at fault.
+ *
+ * A stream's state is opaque bytes, so it is not compared. Instead each side takes a second, last chunk from its own.
+ */
 #include "driver/commands.h"
 #include "driver/compare.h"
 #include "driver/inputs.h"
@@ -36,20 +39,57 @@ static int reference_stage(Stages stages, const PassOptions *passes) {
 
 static Graph *reference_graph(const Check *check) { return check->stages.items[check->reference].graph; }
 
+static bool is_stream(const Check *check, const Graph *graph) {
+    Strings names = graph->output_names;
+    return check->options.passes.stream && names.count && same_string(LAST(names), "stream_next_state");
+}
+
+static Tensors last_chunk(const Check *check, const Tensor *state) {
+    Strings names = reference_graph(check)->input_names;
+    Tensors inputs = {0};
+    FOR_EACH(input, check->inputs) {
+        const char *name = names.items[input_index];
+        const Tensor *end = literal_integer(DTYPE_BOOL, 1)->tensor;
+        PUSH(inputs, same_string(name, "stream_state") ? state : same_string(name, "stream_end") ? end : input);
+    }
+    return inputs;
+}
+
+static Evaluation call_once(const Graph *graph, const Library *library, Tensors inputs) {
+    return library ? library_evaluate(library, inputs) : evaluate_graph(graph, inputs, NULL, NULL);
+}
+
+/* From the graph's library, or from the evaluator if that is NULL. A stream's outputs come once for each chunk. */
+static Evaluation results_of(const Check *check, const Graph *graph, const Library *library) {
+    Evaluation first = call_once(graph, library, check->inputs);
+    if (first.status != STATUS_OK || !is_stream(check, graph))
+        return first;
+    const Tensor *state = tensor_dense(first.outputs.items[--first.outputs.count]);
+    Evaluation second = call_once(graph, library, last_chunk(check, state));
+    for (int i = 0; i < second.outputs.count - 1; i++)
+        PUSH(first.outputs, second.outputs.items[i]);
+    return second.status == STATUS_OK ? first : second;
+}
+
 /* Takes a graph that stands where the reference does through the remaining passes, and runs the code. */
 static Evaluation compile_and_run(const Check *check, Graph *graph, const Options *options) {
     Stages stages = {0};
     PUSH(stages, {"reference", graph});
     stages_run_pipeline(&stages, &PIPELINE[check->reference], options);
     Library library = library_compile(LAST(stages).graph, options);
-    Evaluation result = library_evaluate(&library, check->inputs);
+    Evaluation result = results_of(check, graph, &library);
     library_stop_threads(&library);
     return result;
 }
 
 static void note_use(Value *value, void *uses) { map_put_pointer(uses, value, value); }
 
-/* The first `count` nodes. What has more axes than a port may is not looked at. */
+/* A port has few axes, and a vector of bytes may be part of a stream's state. */
+static bool can_be_compared(const Value *value) {
+    return value->shape.rank <= ENCC_MAX_RANK && !(value->dtype == DTYPE_U8 && value->shape.rank == 1);
+}
+
+/* The first `count` nodes. */
 static Graph *cut_after(const Graph *graph, int count) {
     Graph *cut = rewrite_graph(graph, NULL, NULL);
     Region *body = cut->body;
@@ -64,7 +104,7 @@ static Graph *cut_after(const Graph *graph, int count) {
     cut->output_names = (Strings){0};
     FOR_EACH(node, body->nodes)
         FOR_EACH(result, node->results)
-            if (map_get_pointer(&used_later, result) && result->shape.rank <= ENCC_MAX_RANK) {
+            if (map_get_pointer(&used_later, result) && can_be_compared(result)) {
                 PUSH(body->yields, result);
                 PUSH(cut->output_names, format("value%d", body->yields.count));
             }
@@ -84,7 +124,7 @@ static const Origin *first_node_that_differs(const Check *check) {
     while (low < high) {
         int middle = (low + high) / 2;
         Graph *cut = cut_after(graph, ends.items[middle]);
-        Evaluation expected = evaluate_graph(cut, check->inputs, NULL, NULL);
+        Evaluation expected = results_of(check, cut, NULL);
         if (evaluation_agrees(compile_and_run(check, cut, &check->options), expected, check->options.tolerance))
             low = middle + 1;
         else
@@ -97,8 +137,7 @@ static const char *first_stage_that_differs(const Check *check) {
     for (int i = check->reference + 1; i < check->stages.count; i++) {
         Stage stage = check->stages.items[i];
         if (stage.graph != check->stages.items[i - 1].graph &&
-            !evaluation_agrees(evaluate_graph(stage.graph, check->inputs, NULL, NULL), check->expected,
-                               check->options.tolerance))
+            !evaluation_agrees(results_of(check, stage.graph, NULL), check->expected, check->options.tolerance))
             return format("the pass %s", stage.name);
     }
     return "the generated code";
@@ -112,7 +151,8 @@ typedef LIST(Contribution) Contributions;
 
 static void find_products(const Region *region, Contributions *nodes, Map *seen) {
     FOR_EACH(node, region->nodes) {
-        if (node->op == OP_MATMUL && node->origin && !map_get_string(seen, node->origin->name)) {
+        bool has_weights = node->op == OP_MATMUL && value_constant(node->operands.items[1]);
+        if (has_weights && node->origin && !map_get_string(seen, node->origin->name)) {
             map_put_string(seen, node->origin->name, node);
             PUSH(*nodes, {node->origin});
         }
@@ -132,7 +172,9 @@ static void print_contributions(const Check *check) {
     Map seen = {0};
     FOR_EACH(name, check->options.passes.keep_float)
         map_put_string(&seen, name, name);
-    find_products(reference_graph(check)->body, &nodes, &seen);
+    FOR_EACH(stage, check->stages)
+        if (same_string(stage.name, "narrow-weights"))
+            find_products(check->stages.items[stage_index - 1].graph->body, &nodes, &seen);
     for (int i = 0; i < nodes.count; i++) {
         Options options = check->options;
         options.passes.keep_float = (Strings){0};
@@ -152,14 +194,16 @@ static void print_contributions(const Check *check) {
         printf("  %.1e  %s\n", nodes.items[i].error, origin_text(nodes.items[i].origin));
 }
 
-static void print_outputs(Ports ports, Evaluation got, Evaluation expected) {
+static void print_outputs(Ports ports, Evaluation got, Evaluation expected, bool in_chunks) {
     if (got.status != STATUS_OK || expected.status != STATUS_OK) {
         printf("library: %s\n", got.status == STATUS_OK ? "succeeded" : got.message);
         printf("evaluator: %s\n", expected.status == STATUS_OK ? "succeeded" : expected.message);
         return;
     }
+    int count = in_chunks ? ports.count - 1 : ports.count;
     FOR_EACH(output, expected.outputs)
-        printf("output %s: %s, %s\n", printable(ports.items[output_index].name), tensor_type_text(output),
+        printf("output %s%s: %s, %s\n", printable(ports.items[output_index % count].name),
+               in_chunks ? format(" (chunk %d)", 1 + output_index / count) : "", tensor_type_text(output),
                difference_text(got.outputs.items[output_index], output));
 }
 
@@ -168,6 +212,7 @@ void command_check(const Options *options) {
     stages_run_pipeline(&check.stages, PIPELINE, options);
     check.reference = reference_stage(check.stages, &options->passes);
     check.options.dump_folder = NULL; /* later compilations would overwrite the dumps */
+    check.options.passes.keep_float_may_miss = true;
     if (options->tolerance == 0)
         check.options.tolerance = TOLERANCES[options->passes.weights];
 
@@ -175,15 +220,15 @@ void command_check(const Options *options) {
     Signature signature = signature_of_library(library.model);
     check.inputs = inputs_make_up(&library, USUAL_SIZES, options);
     inputs_print(signature.inputs, check.inputs);
-    Evaluation got = library_evaluate(&library, check.inputs);
+    Evaluation got = results_of(&check, reference_graph(&check), &library);
     library_stop_threads(&library);
     fflush(stdout);
     progress("evaluating");
-    check.expected = evaluate_graph(reference_graph(&check), check.inputs, NULL, NULL);
+    check.expected = results_of(&check, reference_graph(&check), NULL);
     progress(NULL);
     if (got.status != STATUS_OK && got.status == check.expected.status)
         fail("nothing to compare: %s. Choose sizes with --size, or give inputs with -i", got.message);
-    print_outputs(signature.outputs, got, check.expected);
+    print_outputs(signature.outputs, got, check.expected, is_stream(&check, reference_graph(&check)));
     if (options->passes.weights != WEIGHTS_AS_GIVEN)
         print_contributions(&check);
     fflush(stdout);

@@ -1,7 +1,8 @@
-/* A dimension's size comes from a file, --shape, --size or --dim, or else is a usual one. Floats are drawn from a
- * normal distribution. Integers may be lengths, indices or anything else, so each integer input is filled with one
- * number, and the candidates are tried until the library accepts them: the dimensions' sizes, largest first, then 1
- * and 0. Lengths thus come out full, which is what a benchmark wants. */
+/* A dimension's size comes from a file, --shape, --size or --dim, or else is a usual one, or 1 if the library
+ * refuses that, as when an unnamed dimension has to match a batch. Floats are drawn from a normal distribution.
+ * Integers may be lengths, indices or anything else, so each integer input is filled with one number, and the
+ * candidates are tried until the library accepts them: the dimensions' sizes, largest first, then 1 and 0.
+ * Lengths thus come out full, which is what a benchmark wants. */
 #include "driver/inputs.h"
 
 #include "driver/npy.h"
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ATTEMPTS = 256 };
+enum { MAX_ATTEMPTS = 256, MAX_SIZE_ATTEMPTS = 32 };
 
 typedef LIST(int64_t) Numbers;
 
@@ -110,12 +111,18 @@ static Map given_sizes(Ports ports, Tensors inputs, const Options *options) {
     return sizes;
 }
 
-static int64_t size_of_axis(const encc_port *port, int axis, const Map *sizes, UsualSizes usual) {
-    const char *name = port->dims[axis];
-    const int64_t *given = map_get_string(sizes, name);
-    if (port->shape[axis] >= 0 || given)
-        return port->shape[axis] >= 0 ? port->shape[axis] : *given;
-    return strcasestr(name, "batch") || same_string(name, "N") || same_string(name, "B") ? usual.batch : usual.other;
+/* Adds the sizes that are not given. Each bit of `attempt` makes one of them 1; false if it has more bits. */
+static bool choose_sizes(Map *sizes, Ports ports, UsualSizes usual, int attempt) {
+    FOR_EACH(port, ports)
+        for (int axis = 0; axis < port.rank; axis++) {
+            const char *name = port.dims[axis];
+            if (port.shape[axis] >= 0 || map_get_string(sizes, name))
+                continue;
+            bool is_batch = strcasestr(name, "batch") || same_string(name, "N") || same_string(name, "B");
+            set_size(sizes, name, attempt & 1 ? 1 : is_batch ? usual.batch : usual.other);
+            attempt >>= 1;
+        }
+    return attempt == 0;
 }
 
 /* Box and Muller's method, over the hash of a counter. */
@@ -163,28 +170,45 @@ static bool fill_integers(Tensors integers, Numbers candidates, int attempt) {
     return attempt == 0;
 }
 
-Tensors inputs_make_up(const Library *library, UsualSizes usual, const Options *options) {
+/* Makes the inputs that are NULL, and returns whether the library accepts the result. */
+static bool complete(const Library *library, Tensors inputs, const Map *sizes, uint64_t seed) {
     Ports ports = signature_of_library(library->model).inputs;
-    Tensors inputs = inputs_from_files(ports, options), integers = {0};
-    Map sizes = given_sizes(ports, inputs, options);
+    Tensors integers = {0};
     FOR_EACH(port, ports) {
         if (inputs.items[port_index])
             continue;
-        int64_t dims[ENCC_MAX_RANK];
         for (int axis = 0; axis < port.rank; axis++)
-            dims[axis] = size_of_axis(&port, axis, &sizes, usual);
-        Tensor *tensor = tensor_new(port.dtype, port.rank, dims);
+            if (port.shape[axis] < 0)
+                port.shape[axis] = *(const int64_t *)map_get_string(sizes, port.dims[axis]);
+        Tensor *tensor = tensor_new(port.dtype, port.rank, port.shape);
         inputs.items[port_index] = tensor;
         if (!dtype_is_integer(port.dtype))
-            fill_randomly(tensor, hash_bytes(port.name, strlen(port.name), (uint64_t)options->seed));
+            fill_randomly(tensor, hash_bytes(port.name, strlen(port.name), seed));
         else if (!same_string(port.name, "stream_state")) /* zeros start a stream */
             PUSH(integers, tensor);
     }
     Numbers candidates = candidate_integers(ports, inputs);
-    for (int attempt = 0; integers.count && attempt < MAX_ATTEMPTS; attempt++)
-        if (!fill_integers(integers, candidates, attempt) || library_evaluate(library, inputs).status == STATUS_OK)
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && fill_integers(integers, candidates, attempt); attempt++) {
+        Status status = library_evaluate(library, inputs).status;
+        if (status != STATUS_SHAPE && status != STATUS_VALUE && status != STATUS_LIMIT)
+            return true;
+    }
+    return false;
+}
+
+Tensors inputs_make_up(const Library *library, UsualSizes usual, const Options *options) {
+    Ports ports = signature_of_library(library->model).inputs;
+    Tensors files = inputs_from_files(ports, options), first = files;
+    for (int attempt = 0; attempt < MAX_SIZE_ATTEMPTS; attempt++) {
+        Map sizes = given_sizes(ports, files, options);
+        if (!choose_sizes(&sizes, ports, usual, attempt))
             break;
-    return inputs;
+        Tensors inputs = {duplicate(files.items, sizeof *files.items * (size_t)files.count), files.count};
+        if (complete(library, inputs, &sizes, (uint64_t)options->seed))
+            return inputs;
+        first = attempt ? first : inputs;
+    }
+    return first;
 }
 
 void inputs_print(Ports ports, Tensors inputs) {

@@ -9,7 +9,8 @@ typedef enum WeightFormat { WEIGHTS_AS_GIVEN, WEIGHTS_F16, WEIGHTS_INT8 } Weight
 typedef struct PassOptions {
     const char *stream; /* --stream: a dimension's name, or NULL */
     WeightFormat weights;
-    Strings keep_float; /* --keep-float: names of nodes */
+    Strings keep_float;       /* --keep-float: names of nodes */
+    bool keep_float_may_miss; /* a name that fits no node is no error, as when compiling part of a model */
     bool check_finite;
     double clamp_state; /* 0 if not asked for */
 } PassOptions;

@@ -201,7 +201,7 @@ Graph *narrow_weights(Graph *graph, const PassOptions *options) {
     Narrowing narrowing = {options, options->weights == WEIGHTS_INT8 ? ranges_of(graph) : NULL};
     Graph *narrowed = rewrite_graph(graph, narrow_rule, &narrowing);
     FOR_EACH(name, options->keep_float)
-        if (!map_get_string(&narrowing.names, name))
+        if (!options->keep_float_may_miss && !map_get_string(&narrowing.names, name))
             fail("--keep-float: no node named '%s' multiplies by weights; `encc check --weights` lists those that do",
                  printable(name));
     return narrowed;

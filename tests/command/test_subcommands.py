@@ -97,7 +97,7 @@ def test_bench_runs_at_the_given_sizes_with_full_lengths():
 def test_bench_shows_the_profile_by_node():
     g = Builder()
     x = g.op("MatMul", g.input("x", ["rows", 500]), g.weights(500, 1024), name="wide")
-    g.output(g.op("MatMul", x, g.weights(1024, 16), name="narrow"))
+    g.output(g.op("MatMul", g.op("Relu", x), g.weights(1024, 16), name="narrow"))
     library = compile_model(g, "--profile", "--name", "timed")
     rows = [line.split() for line in encc("bench", library, "--seconds", "0.2").stdout.splitlines()[-2:]]
     assert [(row[-1], row[3], " ".join(row[5:7])) for row in rows] == [
@@ -134,6 +134,33 @@ def test_check_ranks_the_nodes_that_narrow_weights_hurt():
     assert re.findall(r"^  \S+  node '(\w+)'", done.stdout, re.MULTILINE) == ["loud", "faint"]
     assert "the pass narrow-weights" in done.stderr
     encc("check", save(g), "--weights", "int8", "--tolerance", "1e-3", "--keep-float", "loud")
+
+
+def test_made_up_inputs_find_a_size_and_an_index_that_the_model_takes():
+    g = Builder()
+    joined = g.op("Concat", g.input("x", [1, "time"]), g.input("state", [None, 4]), axis=1)
+    g.output(joined, g.op("Gather", g.weights(3, 2), g.input("token", [1], np.int64)))
+    report = encc("check", save(g)).stdout
+    assert "x: float32[1, 24]\ninput state: float32[1, 4]\ninput token: int64[1], all 1\n" in report
+
+
+def test_check_takes_a_stream_through_two_chunks():
+    g = Builder()
+    x = g.op("Conv", g.input("x", [1, 5, "time"]), g.weights(8, 5, 3), pads=[1, 1])
+    x = g.op("Transpose", x, perm=[2, 0, 1])
+    g.output(g.op("RNN", x, g.weights(1, 8, 8), g.weights(1, 8, 8), hidden_size=8), name="y")
+    report = encc("check", save(g), "--stream", "time").stdout
+    assert re.findall(r"output y \(chunk (\d)\): float32\[(\d+)", report) == [("1", "23"), ("2", "25")]
+
+
+def test_check_locates_a_difference_before_a_node_that_is_kept_in_float():
+    g = Builder()
+    x = g.op("Abs", g.op("MatMul", g.input("x", ["rows", 256]), g.weights(256, 256), name="narrowed"))
+    x = g.op("Abs", g.op("MatMul", x, g.weights(256, 256), name="kept"))
+    g.output(g.op("MatMul", x, g.op("Transpose", x), name="weightless"))
+    done = encc("check", save(g), "--weights", "int8", "--keep-float", "kept", "--tolerance", "1e-5", status=1)
+    assert "first node that differs is node 'narrowed'" in done.stderr
+    assert re.findall(r"^  \S+  node '(\w+)'", done.stdout, re.MULTILINE) == ["narrowed"]
 
 
 def test_check_does_not_pass_when_nothing_ran():
