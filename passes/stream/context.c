@@ -71,14 +71,31 @@ static Flow stream_excerpt(Streamer *s, const Node *node, Flow x) {
     return excerpt;
 }
 
+/* A slice such as x[-1:] has its full length in all but the shortest streams, which are refused at their end. */
+static Flow stream_last_few(Streamer *s, const Node *node, Flow x) {
+    Node full = *node;
+    Size length = node->attributes.length;
+    full.attributes.length = size_of(most_of(s, length));
+    check_at_end(s, size_equal(length, full.attributes.length), STATUS_SHAPE,
+                 "the stream is too short: expected " SHOWN_0 " frames here, got " SHOWN_1,
+                 SIZES(full.attributes.length, length));
+    if (x.clock)
+        return stream_excerpt(s, &full, x);
+    x.value = build_node(s->b, &(Node){OP_SLICE, full.attributes, VALUES(x.value)}).items[0];
+    return x;
+}
+
 Flow stream_slice(Streamer *s, const Node *node, Flow x) {
     const Attributes *a = &node->attributes;
     if (size_is(a->length, 0))
         return (Flow){build_fill(s->b, x.value->dtype, node->results.items[0]->shape, 0), .ready = size_of(1)};
     if (size_is_constant(a->length))
         return stream_excerpt(s, node, x);
-    int64_t start, step = fixed(s, a->step, "step");
-    if (step <= 0 || !is_steady(s, a->start, a->length, &start))
+    int64_t start, most, step = fixed(s, a->step, "step");
+    bool from_start = x.clock && step > 0 && is_steady(s, a->start, a->length, &start);
+    if (!from_start && trend_most(&s->trends, a->length, &most) && most > 0)
+        return stream_last_few(s, node, x);
+    if (!from_start)
         cannot_stream(s, "it counts from the end, so it needs the whole sequence");
     const Clock *clock = clock_for(s, lesser_size(s, a->length, spans_in(x.clock->open, start + 1, step)),
                                    lesser_size(s, a->length, spans_in(x.clock->whole, start + 1, step)));

@@ -102,6 +102,13 @@ static Flow stream_with_frames(Streamer *s, const Node *node, Flows operands) {
     }
 }
 
+/* Exporters take a final state as the last of a sequence of one. */
+static bool cuts_summary(const Streamer *s, const Node *node, Flows operands) {
+    const Attributes *a = &node->attributes;
+    return node->op == OP_SLICE && size_is(operands.items[0].ready, 0) && size_is_constant(a->start) &&
+           depends_on_time(s, a->length);
+}
+
 static bool stream_node(Rewriter *r, Node *node, Values values) {
     Streamer *s = r->context;
     Flows operands = {0};
@@ -117,7 +124,7 @@ static bool stream_node(Rewriter *r, Node *node, Values values) {
         stream_check(s, node);
     else if (node->op == OP_SORT && !has_frames && even_size(s, node->operands.items[0]))
         set_flow(s, node->results.items[0], unsorted(s, node->results.items[0]->shape));
-    else if (has_frames)
+    else if (has_frames || cuts_summary(s, node, operands))
         set_flow(s, node->results.items[0], stream_with_frames(s, node, operands));
     else if (node->results.count && time_axis(s, node->results.items[0]->shape) >= 0)
         set_flow(s, node->results.items[0], stream_source(s, node, operands));

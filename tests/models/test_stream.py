@@ -189,7 +189,9 @@ def test_idioms_of_speech_models():
 def test_outputs_without_time_are_final_after_the_last_chunk():
     g, x = start(2)
     y, last = recur(g, x, "LSTM", g.input("lengths", [2], np.int32), g.input("h", [1, 2, CHANNELS]))
-    g.output(last, g.op("Gather", y, -1, axis=2))
+    g.output(last, g.op("Gather", y, -1, axis=2), g.op("Slice", y, [-3], [2**63 - 1], [2]))
+    at_most_one = g.op("Min", g.op("Shape", x, start=2), [1])
+    g.output(g.op("Squeeze", g.op("Slice", last, [0], at_most_one, [0]), [0]))
     x, h = normal(2, CHANNELS, 9), normal(1, 2, CHANNELS)
     pieces = Stream(g, "--set", "lengths=time").pieces(x, [0, 4, 4, 9], h=h)
     assert_close([piece[-1] for piece in pieces], reference(g, {"x": x, "h": h, "lengths": np.int32([9, 9])}))
