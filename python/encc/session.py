@@ -41,11 +41,13 @@ class SessionOptions:
 class NodeArg:
     name: str
     type: str
-    shape: list[int | str]
+    shape: list[int | str | None]
 
 
 def node_arg(port: Port) -> NodeArg:
-    return NodeArg(port.name, f"tensor({ONNX_TYPE_NAMES.get(port.dtype.name, port.dtype.name)})", list(port.shape))
+    """The compiler calls an unnamed axis INPUT_dimN, where ONNX Runtime has None."""
+    shape = [None if size == f"{port.name}_dim{axis}" else size for axis, size in enumerate(port.shape)]
+    return NodeArg(port.name, f"tensor({ONNX_TYPE_NAMES.get(port.dtype.name, port.dtype.name)})", shape)
 
 
 def get_available_providers() -> list[str]:

@@ -1,0 +1,96 @@
+"""examples/corpus on a local Dask cluster, with no compiler in reach."""
+
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import soundfile
+
+from harness import ROOT, assert_close, compile_model, normal, reference, tool
+
+SCRIPT = ROOT / "examples/corpus/encode_corpus.py"
+ENCODER = ROOT / "examples/models/encoder.onnx"
+
+# Every process of the cluster starts with this. It stops and records the use of any address but the loopback.
+GUARD = """
+import pathlib, sys
+def guard(event, arguments):
+    address = arguments[1] if event in ("socket.bind", "socket.connect", "socket.sendto") else None
+    if isinstance(address, tuple) and address[0] != "127.0.0.1":
+        pathlib.Path(__file__).with_name("strayed").write_text(f"{event} {address}")
+        raise PermissionError(f"{event} {address}")
+sys.addaudithook(guard)
+"""
+
+
+@pytest.fixture
+def environment(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(GUARD)
+    yield os.environ | {
+        "TMPDIR": str(tmp_path),
+        "PYTHONPATH": f"{ROOT / 'python'}:{tmp_path}",
+        "ENCC": str(tmp_path / "no compiler"),
+    }
+    assert not (tmp_path / "strayed").exists(), (tmp_path / "strayed").read_text()
+
+
+def write_corpus(folder):
+    """Returns the samples of the good files, and the expected complaints about the others."""
+    (folder / "more é").mkdir(parents=True)
+    good = {f"{i}.wav": np.round(normal(2000 + 37 * i) * 3000) / 32768 for i in range(12)}
+    for name, samples in good.items():
+        soundfile.write(folder / name, samples, 16000)
+    samples = good["0.wav"]
+    soundfile.write(folder / "more é/0.FLAC", samples, 16000, "PCM_24")
+    soundfile.write(folder / "more é/stereo.wav", np.stack([samples * 2, samples * 0], 1), 16000, "FLOAT")
+    good |= {"more é/0.FLAC": samples, "more é/stereo.wav": samples}
+    (folder / "empty.wav").touch()
+    (folder / "cut.wav").write_bytes((folder / "0.wav").read_bytes()[:2000])
+    (folder / "gone.wav").symlink_to("nowhere")
+    soundfile.write(folder / "slow.wav", samples, 8000)
+    soundfile.write(folder / "short.wav", samples[:10], 16000)
+    reasons = {"empty": "Format", "cut": "truncated", "gone": "No such file", "slow": "expected 16000 samples"}
+    return good, [f"{name}.wav: {reason}" for name, reason in (reasons | {"short": "expected at least 400"}).items()]
+
+
+def test_a_killed_run_resumes_and_goes_past_unreadable_files(tmp_path, environment):
+    source, output = tmp_path / "recordings", tmp_path / "encoded"
+    good, complaints = write_corpus(source)
+    command = [sys.executable, SCRIPT, compile_model(ENCODER), source, output, "--workers", "2"]
+
+    # Reading a pipe never ends, so the first run is certain to be unfinished when it is killed.
+    late = source / "11.wav"
+    content = late.read_bytes()
+    late.unlink()
+    os.mkfifo(late)
+    with subprocess.Popen(command, env=environment, start_new_session=True) as first:
+        try:
+            deadline = time.monotonic() + 300
+            while len(list(output.glob("*.npz"))) < 2:
+                assert first.poll() is None and time.monotonic() < deadline
+                time.sleep(0.01)
+        finally:
+            os.killpg(first.pid, signal.SIGKILL)
+    late.unlink()
+    late.write_bytes(content)
+    (output / ".left.partial").touch()
+    earlier = {path: path.stat().st_ino for path in output.rglob("*.npz")}
+
+    second = tool(*command, env=environment, status=1)
+    assert second.stdout == f"{len(good) - len(earlier)} encoded, {len(earlier)} done earlier, 5 unreadable\n"
+    assert [text for text in [*complaints, "19/19"] if text not in second.stderr] == [], second.stderr
+    assert {path: path.stat().st_ino for path in earlier} == earlier
+    written = {str(path.relative_to(output)) for path in output.rglob("*") if path.is_file()}
+    assert written == {"model.sha256", *(f"{name}.npz" for name in good)}
+    log_mel = runpy.run_path(SCRIPT)["log_mel"]
+    for name, samples in good.items():
+        expected = reference(ENCODER, {"features": log_mel(samples, 40)[None]})
+        assert_close([np.load(output / f"{name}.npz")["encoded"]], expected)
+
+    command[2] = compile_model(ROOT / "examples/models/speller.onnx")
+    assert "results of another model" in tool(*command, env=environment, status=1).stderr

@@ -1,0 +1,145 @@
+"""encc.InferenceSession beside ONNX Runtime's, and its cache."""
+
+import os
+import pickle
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import encc
+from harness import ENCC, ROOT, Builder, assert_close, normal, save
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ENCC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compilations(tmp_path, monkeypatch):
+    """Puts a script in front of the compiler, which counts its uses and then runs `hook` if there is one."""
+    log, script = tmp_path / "log", tmp_path / "compiler"
+    log.touch()
+    script.write_text(f"""#!/bin/sh
+{shlex.quote(str(ENCC))} "$@" || exit
+[ "$1" = --version ] && exit
+cd {shlex.quote(str(tmp_path))} && echo >> log && [ ! -e hook ] || . ./hook
+""")
+    script.chmod(0o755)
+    monkeypatch.setenv("ENCC", str(script))
+    return lambda: log.stat().st_size
+
+
+def scaling(factor):
+    g = Builder()
+    g.output(g.op("Mul", g.input("x", ["rows", 4]), g.constant([factor] * 4, np.float32)), name="y")
+    return g.model()
+
+
+def factor_of(model, **options):
+    return encc.InferenceSession(model, target="native", **options).run(None, {"x": np.ones((1, 4), "f4")})[0][0, 0]
+
+
+def test_one_script_serves_both():
+    g = Builder()
+    x = g.op("Gather", g.input("table", [None, 3], np.float64), g.input("ids", ["count"], np.int64))
+    g.output(g.op("Cast", x, to=onnx.TensorProto.FLOAT), name="picked", shape=["count", 3], dtype=np.float32)
+    g.output(g.op("Less", x, np.float64(0)), name="negative", shape=["count", 3], dtype=bool)
+    feed = {"table": normal(5, 3, dtype=np.float64), "ids": [4, 0]}
+
+    def script(runtime, model):
+        options = runtime.SessionOptions()
+        options.inter_op_num_threads = options.intra_op_num_threads = 1
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        assert "CPUExecutionProvider" in runtime.get_available_providers()
+        session = runtime.InferenceSession(model, sess_options=options, providers=["CPUExecutionProvider"])
+        ports = [(port.name, port.type, port.shape) for port in session.get_inputs() + session.get_outputs()]
+        return ports, [array for names in (None, [], ["negative", "picked"]) for array in session.run(names, feed)]
+
+    for model in (str(save(g)), g.model().SerializeToString()):
+        ours, theirs = script(encc, model), script(onnxruntime, model)
+        assert ours[0] == theirs[0]
+        assert_close(ours[1], theirs[1], 0)
+    session = pickle.loads(pickle.dumps(encc.InferenceSession(model)))
+    assert_close(session.run(None, feed), theirs[1][:2], 0)
+    with pytest.raises(encc.CallError, match=r"no output 'z'. The model's outputs are 'picked', 'negative'"):
+        session.run(["z"], feed)
+
+
+def test_the_key_is_content_flags_and_compiler(tmp_path, compilations):
+    path = tmp_path / "model.onnx"
+    onnx.save(scaling(2), path)
+    copy = shutil.copy(path, tmp_path / "copy.onnx")
+    assert (factor_of(path), factor_of(copy), factor_of(scaling(2)), compilations()) == (2, 2, 2, 1)
+    assert (factor_of(path, dim={"rows": 1}), compilations()) == (2, 2)
+    before = path.stat()
+    onnx.save(scaling(3), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (factor_of(path), compilations()) == (3, 3)
+    with (tmp_path / "compiler").open("a") as script:
+        script.write("# another version\n")
+    assert (factor_of(path), compilations()) == (3, 4)
+
+
+def test_external_weights_are_part_of_the_key(tmp_path, compilations):
+    path, name = tmp_path / "model.onnx", "weights" * 25
+    onnx.save(scaling(2), path, save_as_external_data=True, location=name, size_threshold=0)
+    (link := tmp_path / "elsewhere/model.onnx").parent.mkdir()
+    link.symlink_to(path)
+    assert (factor_of(path), factor_of(link), compilations()) == (2, 2, 1)
+    np.full(4, 7, np.float32).tofile(tmp_path / name)
+    assert (factor_of(link), factor_of(path)) == (7, 7)
+    (tmp_path / name).unlink()
+    with pytest.raises(encc.CompileError, match="is missing"):
+        factor_of(path)
+
+
+def test_processes_that_start_together_compile_once(tmp_path, compilations):
+    (tmp_path / "hook").write_text("sleep 1")
+    script = "import encc, sys; print(encc.InferenceSession(sys.argv[1]).run(None, {'x': [[1] * 4]})[0].sum())"
+    command, environment = (
+        [sys.executable, "-c", script, save(scaling(2))],
+        os.environ | {"PYTHONPATH": ROOT / "python"},
+    )
+    processes = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) for _ in range(4)]
+    assert [process.communicate()[0] for process in processes] == [b"8.0\n"] * 4
+    assert compilations() == 1
+
+
+def test_a_model_that_changes_while_it_compiles_is_not_cached(tmp_path, cache, compilations):
+    onnx.save(scaling(2), tmp_path / "model.onnx")
+    onnx.save(scaling(3), tmp_path / "next.onnx")
+    (tmp_path / "hook").write_text("mv next.onnx model.onnx")
+    with pytest.raises(encc.CompileError, match="changed during"):
+        factor_of(tmp_path / "model.onnx")
+    assert list(cache.glob("*.so")) == []
+
+
+def test_a_damaged_or_unusable_cache(cache):
+    assert factor_of(scaling(2)) == 2
+    (entry,) = cache.glob("*.so")
+    content = entry.read_bytes()
+    entry.unlink()
+    entry.write_bytes(content[:3000])
+    assert factor_of(scaling(2)) == 2
+    assert entry.read_bytes() == content
+    shutil.rmtree(cache)
+    cache.touch()
+    with pytest.warns(encc.CompileWarning, match="ENCC_CACHE_DIR"):
+        assert factor_of(scaling(2)) == 2
+
+
+def test_refusals(tmp_path):
+    (tmp_path / "empty.onnx").touch()
+    for name, message in [("empty.onnx", "is empty"), ("missing.onnx", "No such file")]:
+        with pytest.raises(encc.CompileError, match=message):
+            encc.InferenceSession(tmp_path / name)
+    with pytest.raises(TypeError, match="'header'"):
+        encc.InferenceSession(scaling(2), header="model.h")
