@@ -1,7 +1,7 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-PassFunction narrow_weights, fuse_gates, fuse, block_time, tile_attention;
+PassFunction fold_embeddings, narrow_weights, fuse_gates, fuse, block_time, tile_attention;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction stream;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls, keep_half_weights;
@@ -19,6 +19,7 @@ const Pass PIPELINE[] = {
     {"split-gates", split_gates},
     {"hoist", hoist},
     {"merge-matmuls", merge_matmuls},
+    {"fold-embeddings", fold_embeddings},
     {"simplify", simplify},
     {"narrow-weights", narrow_weights},
     {"keep-half-weights", keep_half_weights},

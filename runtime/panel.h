@@ -27,6 +27,12 @@ typedef struct PanelAxis {
     int64_t size, stride; /* strides are in bytes, here and below */
 } PanelAxis;
 
+/* Zero padding that may be skipped. A row at index i of the axis, at index j of the first segment axis, holds only
+ * zeros unless 0 <= i * stride + j * dilation - before < size. A stride of 0 means that nothing is known. */
+typedef struct PanelMargins {
+    int64_t stride, dilation, before, size, axis;
+} PanelMargins;
+
 typedef struct Panel {
     const char *a;
     const char *weights; /* a packed matrix for each index of the batch axes */
@@ -37,6 +43,7 @@ typedef struct Panel {
     /* A row of `a` is a contiguous run at each index of the segment axes, as the taps of a convolution are. */
     int64_t run; /* in steps of the depth */
     int64_t segment_axis_count;
+    PanelMargins margins;
 
     /* If there are lengths, the last axis counts their rows. A row is skipped unless its length exceeds `position`
      * plus, if there are two axes, the first coordinate. */

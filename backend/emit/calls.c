@@ -102,6 +102,16 @@ static void call_nest(Glue *g, const Step *step) {
              ARGUMENTS(g->frame, kernel, g->arguments, units, glue_size(g, work)));
 }
 
+static void set_margins(Glue *g, const Margins *margins) {
+    SET(Panel, margins.stride, glue_size(g, margins->stride ? margins->stride : size_of(0)));
+    if (!margins->stride)
+        return;
+    SET(Panel, margins.dilation, glue_size(g, margins->dilation));
+    SET(Panel, margins.before, glue_size(g, margins->before));
+    SET(Panel, margins.size, glue_size(g, margins->size));
+    SET(Panel, margins.axis, integer(g->c, margins->axis));
+}
+
 static void call_panel(Glue *g, const Step *step) {
     Code *c = g->c;
     const PanelStep *panel = step->panel;
@@ -124,6 +134,7 @@ static void call_panel(Glue *g, const Step *step) {
         SET(Panel, first_step, glue_size(g, panel->first_position));
         SET(Panel, last_step, glue_size(g, panel->last_position));
     }
+    set_margins(g, &panel->margins);
     SET(Panel, axis_count, integer(c, axes));
     SET(Panel, batch_axis_count, integer(c, panel->batch_axes));
     set_axes(g, offsetof(Panel, segment_axes), &panel->segments, panel->segments.shape.rank);

@@ -99,7 +99,7 @@ static void arrange_nest(Loops *loops) {
 
 static void arrange_panel(Loops *loops, const Step *step) {
     PanelStep *panel = step->panel;
-    if (panel->lengths.buffer || panel->next_rows.buffer)
+    if (panel->lengths.buffer || panel->next_rows.buffer || panel->margins.stride)
         return; /* the runtime knows these axes by their numbers */
     PUSH(loops->views, &panel->rows);
     int rows = compact(loops, panel->batch_axes, loops->computation->shape.rank - 1);

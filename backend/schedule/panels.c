@@ -96,6 +96,8 @@ static void describe_rows(Lowering *l, const Value *operand, Shape products, Pan
     View a = view_of(l, operand);
     if (!split_depth(&a, rows, panel))
         a = copy_rows(l, a, rows, panel);
+    if (panel->segments.shape.rank && rows <= PANEL_MAX_AXES)
+        panel->margins = find_margins(operand, rows);
     a.shape = products;
     a.strides[rows] = size_of(0);
     panel->rows = a;

@@ -29,6 +29,12 @@ typedef struct Computation {
     int first_failure; /* the formula's expects have consecutive numbers */
 } Computation;
 
+/* As the runtime's PanelMargins. There are none if the stride is NULL. */
+typedef struct Margins {
+    Size stride, dilation, before, size;
+    int axis;
+} Margins;
+
 typedef struct PanelStep {
     View rows;          /* of `a`, in the shape of the products: the last stride is 0 */
     View segments;      /* the axes of the depth outside its contiguous run; only shape and strides count */
@@ -37,6 +43,7 @@ typedef struct PanelStep {
     const char *format; /* as in runtime/kernels/format.h */
     Size weight_bytes;  /* of one matrix */
     int batch_axes;
+    Margins margins;
     View lengths; /* no buffer if there are none */
     Size position;
     bool recurs;

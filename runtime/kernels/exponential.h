@@ -44,11 +44,6 @@ INLINE Reals NAME(small_expm1)(Reals x) {
 
 INLINE Reals NAME(expm1)(Reals x) { return x > 40 ? NAME(exp)(x) : NAME(small_expm1)(NAME(at_least)(x, -40)); }
 
-INLINE Reals NAME(tanh)(Reals x) {
-    Reals grown = NAME(small_expm1)(NAME(at_most)(2 * __builtin_elementwise_abs(x), 40));
-    return __builtin_elementwise_copysign(grown / (grown + 2), x);
-}
-
 INLINE Reals NAME(sigmoid)(Reals x) {
     /* At the upper limit the scale is infinite, and the result 0. */
     const Real limit = (Real)((EXPONENT_BIAS + 1) * 0.6931471805599453);

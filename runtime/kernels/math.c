@@ -35,6 +35,21 @@ INLINE Floats polynomial(Floats x, const float *coefficients, int count) {
     return sum;
 }
 
+/* x P(x * x) / Q(x * x), fitted for the least relative error up to where tanh reaches 1. Its chain of operations is
+ * half as long as one through exp. Within 6 units in the last place. */
+INLINE Floats tanh_f32(Floats x) {
+    static const float P[] = {1.338429545e-08F, 2.063582542e-05F, 3.497457830e-03F, 1.338268816e-01F, 1};
+    static const float Q[] = {7.790250720e-07F, 3.288517764e-04F, 2.588436194e-02F, 4.671600759e-01F, 1};
+    const float limit = 9.5F; /* where the fit is safely above 1, whichever way its products round */
+    x = at_most_f32(at_least_f32(x, -limit), limit);
+    return at_most_f32(at_least_f32(x * polynomial(x * x, P, 5) / polynomial(x * x, Q, 5), -1), 1);
+}
+
+INLINE Doubles tanh_f64(Doubles x) {
+    Doubles grown = small_expm1_f64(at_most_f64(2 * __builtin_elementwise_abs(x), 40));
+    return __builtin_elementwise_copysign(grown / (grown + 2), x);
+}
+
 /* Chebyshev fits: of erf(x) / x in x * x below 1, and of log erfc(x) in x - 1 from 1 to 4, where erf reaches 1.
  * Within 4 units in the last place. */
 INLINE Floats erf_f32(Floats x) {

@@ -26,6 +26,7 @@ typedef struct PanelJob {
 
 typedef struct RowBlock {
     int64_t count;
+    int64_t first_segment, end_segment; /* the others hold only zeros */
     const char *rows[BLOCK_ROWS];
     int64_t coordinates[(BLOCK_ROWS + 1) * PANEL_MAX_AXES];
 } RowBlock;
@@ -58,6 +59,24 @@ static void list_rows(const Panel *panel, int64_t first, int64_t count, RowBlock
     }
 }
 
+static void choose_segments(const PanelJob *job, RowBlock *block) {
+    const Panel *panel = job->panel;
+    const PanelMargins *margins = &panel->margins;
+    block->first_segment = 0;
+    block->end_segment = job->strip_stride ? job->segments : 0;
+    if (!margins->stride || !job->strip_stride)
+        return;
+    int64_t taps = panel->segment_axes[0].size, lowest = INT64_MAX, highest = -margins->before;
+    for (int64_t row = 0; row < block->count; row++) {
+        int64_t start = block->coordinates[row * panel->axis_count + margins->axis] * margins->stride - margins->before;
+        lowest = smaller(lowest, start);
+        highest = larger(highest, start);
+    }
+    block->first_segment = divide_up(larger(-highest, 0), margins->dilation) * (job->segments / taps);
+    block->end_segment =
+        smaller(divide_up(larger(margins->size - lowest, 0), margins->dilation), taps) * (job->segments / taps);
+}
+
 /* Aims the product at the chunk of the depth that starts at a step of a segment. */
 static void choose_chunk(const PanelJob *job, int64_t segment, int64_t step, Product *product) {
     const Panel *panel = job->panel;
@@ -73,21 +92,24 @@ static void choose_chunk(const PanelJob *job, int64_t segment, int64_t step, Pro
         product->offset += segment % axis->size * axis->stride;
 }
 
-static void fill_tile(const PanelJob *job, Product *product, const char *weights, const char *next_span) {
+static void fill_tile(const PanelJob *job, const RowBlock *block, Product *product, const char *weights,
+                      const char *next_span) {
     const Panel *panel = job->panel;
-    if (!job->strip_stride) {
+    const int64_t end = block->end_segment, skipped_bytes = block->first_segment * panel->run * LINE_BYTES;
+    if (block->first_segment >= end) {
         __builtin_memset(product->tile, 0, (size_t)(product->row_count * product->tile_stride) * sizeof(Sum));
         return;
     }
     product->resume = false;
-    product->weights = weights;
-    for (int64_t segment = 0, step = 0; segment < job->segments; product->resume = true) {
+    product->weights = weights + skipped_bytes;
+    for (int64_t segment = block->first_segment, step = 0; segment < end; product->resume = true) {
         choose_chunk(job, segment, step, product);
+        product->segments = smaller(product->segments, end - segment);
         step += product->run;
         if (step == panel->run)
             step = 0, segment += product->segments;
         const char *next_chunk = product->weights + product->run * product->segments * LINE_BYTES;
-        product->upcoming = segment < job->segments ? next_chunk : next_span;
+        product->upcoming = segment < end ? next_chunk : next_span ? next_span + skipped_bytes : NULL;
         KERNEL(multiply)(product);
         product->weights = next_chunk;
     }
@@ -106,6 +128,8 @@ static void run_task(void *context, int64_t task) {
     RowBlock block;
     list_rows(panel, matrix * job->rows + first_row, smaller(job->rows_per_block, job->rows - first_row), &block);
 
+    choose_segments(job, &block);
+
     _Alignas(64) Sum tile[TILE_BYTES / sizeof(Sum)];
     const int64_t block_bytes = panel->gates * job->strip_stride, span_bytes = job->blocks_per_span * block_bytes;
     const int64_t spans = smaller(job->spans_per_task, job->spans - first_span);
@@ -117,7 +141,10 @@ static void run_task(void *context, int64_t task) {
         product.strips = (end - first) * panel->gates;
         product.tile_stride = product.strips * STRIP_COLUMNS;
         bool last = job->backwards ? first == 0 : end == job->blocks;
-        fill_tile(job, &product, weights, last ? NULL : job->backwards ? weights - span_bytes : weights + span_bytes);
+        fill_tile(job, &block, &product, weights,
+                  last             ? NULL
+                  : job->backwards ? weights - span_bytes
+                                   : weights + span_bytes);
         panel->epilogue(job->frame, panel->arguments, tile, product.tile_stride * (int64_t)sizeof(Sum),
                         block.coordinates, block.count, first * STRIP_COLUMNS,
                         smaller(end * STRIP_COLUMNS, panel->columns));
