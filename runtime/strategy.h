@@ -22,6 +22,11 @@ enum {
 
 static inline bool fits_cache(int64_t bytes) { return bytes <= encc_cache_bytes() * 3 / 4; }
 
+/* Whether most of each thread's share of some weights has to come from the shared cache or from memory. */
+static inline bool comes_from_afar(int64_t weight_bytes, int threads) {
+    return weight_bytes > threads * encc_cache_bytes() * 5 / 4;
+}
+
 static inline bool is_worth_sharing(const Panel *panel, int64_t work, int64_t weight_bytes) {
     return work >= WORK_WORTH_SHARING &&
            (!panel->recurs || work >= STEP_WORK_WORTH_SHARING || !fits_cache(weight_bytes));
@@ -34,7 +39,7 @@ static inline bool is_worth_sweeping(int64_t rows, int64_t weight_bytes) {
 
 /* Whether that many threads should sweep, or each work on its own columns, which then stay in its cache. */
 static inline bool threads_should_sweep(int threads, int64_t weight_bytes) {
-    return threads == 1 || (threads <= SWEEP_MAX_THREADS && weight_bytes / threads > encc_cache_bytes() * 5 / 4);
+    return threads == 1 || (threads <= SWEEP_MAX_THREADS && comes_from_afar(weight_bytes, threads));
 }
 
 #endif

@@ -21,7 +21,7 @@ typedef struct PanelJob {
     int64_t segments, strip_stride;
     int64_t chunk_steps, chunk_segments; /* chunks are equal, so that each can prefetch the whole of the next */
     int64_t spans_per_task, tasks_per_row_block;
-    bool backwards;
+    bool backwards, streams;
 } PanelJob;
 
 typedef struct RowBlock {
@@ -133,7 +133,11 @@ static void run_task(void *context, int64_t task) {
     _Alignas(64) Sum tile[TILE_BYTES / sizeof(Sum)];
     const int64_t block_bytes = panel->gates * job->strip_stride, span_bytes = job->blocks_per_span * block_bytes;
     const int64_t spans = smaller(job->spans_per_task, job->spans - first_span);
-    Product product = {.rows = block.rows, .row_count = block.count, .strip_stride = job->strip_stride, .tile = tile};
+    Product product = {.rows = block.rows,
+                       .row_count = block.count,
+                       .strip_stride = job->strip_stride,
+                       .tile = tile,
+                       .streams = job->streams};
     for (int64_t i = 0; i < spans && block.count; i++) {
         int64_t first = (first_span + (job->backwards ? spans - 1 - i : i)) * job->blocks_per_span;
         int64_t end = smaller(first + job->blocks_per_span, job->blocks);
@@ -211,6 +215,7 @@ void KERNEL(panel)(Frame *frame, const Panel *panel) {
     const int64_t weight_bytes = matrices * job.blocks * panel->gates * job.strip_stride;
     const int64_t work = weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * job.rows;
     Team *team = frame->team && is_worth_sharing(panel, work, weight_bytes) ? frame->team : NULL;
+    job.streams = comes_from_afar(weight_bytes, encc_team_size(team));
     choose_chunks(&job);
     const int64_t span_work = choose_tile(&job, team && matrices == 1 ? encc_team_size(team) : 1);
     const int64_t row_blocks = matrices * job.row_blocks;

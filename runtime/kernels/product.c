@@ -6,8 +6,8 @@ enum {
     STRIP_BUDGET = SUM_REGISTERS / VECTORS_PER_STRIP, /* rows times strips */
     MAX_ROWS = STRIP_BUDGET < 8 ? STRIP_BUDGET : 8,   /* each takes a general register */
     USUAL_ROWS = MAX_ROWS < 6 ? MAX_ROWS : 6,
-    FEW_ROWS = MAX_ROWS < 3 ? MAX_ROWS : 3, /* so few are bound by their loads, and prefetching only adds to those */
-    NEAR_BYTES = 512,
+    FEW_ROWS = MAX_ROWS < 3 ? MAX_ROWS : 3, /* with cached weights, prefetching would only add to their loads */
+    NEAR_BYTES = 1024,
 };
 
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -23,7 +23,8 @@ typedef struct Patch {
 
 typedef void MicroKernel(const Product *product, const Patch *patch);
 
-INLINE void multiply_patch(const Product *product, const Patch *patch, const int row_count, const int strips) {
+INLINE void multiply_patch(const Product *product, const Patch *patch, const int row_count, const int strips,
+                           const bool streams) {
     const int vectors = strips * VECTORS_PER_STRIP;
     const int64_t strip_stride = product->strip_stride, fetch_stride = patch->fetch_stride;
     const char *rows[MAX_ROWS], *weights = patch->weights, *fetch = patch->fetch;
@@ -52,8 +53,9 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
                 Sums a = load_step(rows[r] + at);
                 UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(sums[r][v], a, line[v]);
             }
+            UNROLLED for (int s = 0; s < (streams ? strips : 0); s++)
+                __builtin_prefetch(weights + s * strip_stride + NEAR_BYTES);
             if (row_count > FEW_ROWS) {
-                UNROLLED for (int s = 0; s < strips; s++) __builtin_prefetch(weights + s * strip_stride + NEAR_BYTES);
                 __builtin_prefetch(fetch, 0, 2);
                 fetch += fetch_stride;
             }
@@ -76,8 +78,12 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
 
 #define DEFINE_SHAPE(rows, strips)                                                                                     \
     static void JOIN(KERNEL(patch), rows##x##strips)(const Product *product, const Patch *patch) {                     \
-        if ((rows) * (strips) <= STRIP_BUDGET)                                                                         \
-            multiply_patch(product, patch, rows, strips);                                                              \
+        if ((rows) * (strips) > STRIP_BUDGET)                                                                          \
+            return;                                                                                                    \
+        if ((rows) > FEW_ROWS || product->streams)                                                                     \
+            multiply_patch(product, patch, rows, strips, true);                                                        \
+        else                                                                                                           \
+            multiply_patch(product, patch, rows, strips, false);                                                       \
     }
 #define LIST_SHAPE(rows, strips) JOIN(KERNEL(patch), rows##x##strips),
 

@@ -17,6 +17,7 @@ typedef struct Product {
     Sum *tile;
     int64_t tile_stride;  /* in sums */
     bool resume;          /* the sums go on from what the tile holds, not from zero */
+    bool streams;         /* the weights come from beyond the core's own caches */
     const char *upcoming; /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
 } Product;
 

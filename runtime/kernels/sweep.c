@@ -19,7 +19,7 @@ typedef struct SweepJob {
     const Panel *panel;
     int64_t row_count, groups, group_columns, group_bytes;
     int64_t lookahead; /* bytes from a group's weights to those that its thread takes next */
-    bool descending, has_head_start, gives_head_start;
+    bool descending, has_head_start, gives_head_start, streams;
     const char *rows[2 * SWEEP_MAX_ROWS]; /* this step's and the next step's, in the order of a group's sums */
     int64_t coordinates[SWEEP_MAX_ROWS];
     _Alignas(64) int64_t taken;
@@ -73,7 +73,8 @@ static void compute_group(void *context, int64_t group) {
                     .strip_stride = panel->run * LINE_BYTES,
                     .tile = sums,
                     .tile_stride = width,
-                    .resume = true};
+                    .resume = true,
+                    .streams = job->streams};
     Product now = both;
     now.row_count = rows;
     now.rows += job->descending ? rows : 0;
@@ -151,6 +152,7 @@ void KERNEL(sweep)(Frame *frame, const Panel *panel) {
     int64_t *rows_ahead = (int64_t *)panel->memory;
     job.has_head_start = panel->position != panel->first_step && *rows_ahead == job.row_count;
     job.gives_head_start = panel->position != panel->last_step && threads_should_sweep(threads, weight_bytes);
+    job.streams = comes_from_afar(weight_bytes, threads);
     *rows_ahead = job.gives_head_start ? job.row_count : 0;
     if (job.row_count)
         run_groups(&job, threads);
