@@ -10,6 +10,7 @@ import hashlib
 import itertools
 import os
 import re
+import signal
 import sys
 import uuid
 from collections.abc import Generator, Iterator
@@ -134,13 +135,22 @@ def load_encoder(path: Path) -> encc.Model:
     return model
 
 
+def start_cluster(workers: int | None) -> LocalCluster:
+    """The workers inherit ignoring Ctrl-C, and so leave it to this process to stop them in order."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 @contextlib.contextmanager
 def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
-    with contextlib.ExitStack() as stack:
-        cluster = scheduler or stack.enter_context(
-            LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-        )
-        yield stack.enter_context(Client(cluster))
+    with (
+        contextlib.nullcontext(scheduler) if scheduler else start_cluster(workers) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
 def parse_arguments() -> argparse.Namespace:
