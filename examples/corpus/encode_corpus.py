@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import hashlib
 import itertools
+import logging
 import os
 import re
 import signal
@@ -73,8 +74,9 @@ class Encoder(WorkerPlugin):
 
 def encode(recording: Path, result: Path, plugin: str) -> str | None:
     """Runs on a worker. Returns what is wrong with the recording, if anything."""
-    encoder = get_worker().plugins[plugin]
-    assert isinstance(encoder, Encoder)
+    encoder = get_worker().plugins.get(plugin)
+    if not isinstance(encoder, Encoder):  # a task may start before its cancellation arrives
+        return "the run has ended"
     (port,) = encoder.model.inputs
     try:
         features = log_mel(read_recording(recording), int(port.shape[2]))
@@ -139,7 +141,13 @@ def start_cluster(workers: int | None) -> LocalCluster:
     """The workers inherit ignoring Ctrl-C, and so leave it to this process to stop them in order."""
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        return LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+        )
     finally:
         signal.signal(signal.SIGINT, handler)
 
