@@ -15,7 +15,7 @@ enum {
     INT8_DEPTH = 32,        /* with less depth or fewer columns, quantising costs more than it saves */
     INT8_COLUMNS = 32,
     INT8_WINDOW_COLUMNS = 64, /* a convolution quantises each element once for each tap */
-    SWEPT_STATE_WIDTH = 640,  /* narrower states' weights fit the second cache, so they take the finer scale */
+    SWEPT_STATE_WIDTH = 512, /* a narrower state gains little by sweeping, so it takes the finer scale */
     LEVELS = 255,
 };
 
