@@ -184,8 +184,8 @@ static void lead(Team *team, void *context) {
 static encc_status compute(Call *call, encc_tensor *outputs, encc_pool *pool) {
     if (pool && pool->threads > 1 && !pool->each)
         return encc_report(call->error, ENCC_ERROR_POINTER, "the pool's each is NULL", NULL, NULL);
-    if (pool && pool->threads > 1 && (uint64_t)call->frame->work >= (uint64_t)4 * WORK_WORTH_SHARING)
-        encc_team_run(pool, lead, call);
+    if (pool && pool->threads > 1 && (uint64_t)call->frame->work >= WORK_WORTH_A_POOL)
+        encc_team_run(pool, lead, call, (uint64_t)call->frame->work >= LONG_RUN_WORK);
     else
         lead(NULL, call);
     for (int i = 0; i < call->model->output_count; i++)

@@ -14,6 +14,9 @@ enum {
     STEP_WORK_WORTH_SHARING = 5 * WORK_WORTH_SHARING,
 };
 
+/* Of a whole run: what repays entering the pool, and what outlasts a rest from contention. */
+static const uint64_t WORK_WORTH_A_POOL = (uint64_t)4 * WORK_WORTH_SHARING, LONG_RUN_WORK = (uint64_t)1 << 33;
+
 enum {
     SWEEP_WEIGHT_BYTES = 192 << 10, /* smaller weights are read too fast for the sweep to repay its extra calls */
     SWEEP_CACHED_ROWS = 2,          /* more rows than this hide the reading of weights that are in the cache */

@@ -2,15 +2,16 @@
  * A member reads which function to call only after it has taken a task, when the leader cannot have moved on. */
 #include "runtime/team.h"
 
+#include "runtime/contention.h"
 #include "runtime/processor.h"
 #include "runtime/system.h"
 
 enum {
     MAX_MEMBERS = 64,
     CACHE_LINE = 64,
-    SPINS_BEFORE_YIELDING = 2000,
-    STALL_NANOSECONDS = 1000000, /* longer than any task: its thread has lost its processor */
-    STALLS_FORGIVEN = 2,
+    SPINS_BEFORE_YIELDING = 1000,
+    IDLE_NANOSECONDS = 1000000, /* after which a helper gives up its processor, which the leader may be waiting for */
+    NAP_NANOSECONDS = 200000,
 };
 
 enum { END_SHIFT = 32 };
@@ -23,9 +24,10 @@ typedef struct Share {
 struct Team {
     void (*lead)(Team *team, void *context);
     void *lead_context;
-    int64_t started, stalls, stalled_nanoseconds;
+    int64_t ended_at;
     int arrived, capacity;
-    bool dismissed;
+    int32_t ended, nappers;
+    bool resting; /* from a stall until a helper has slept it off */
     _Alignas(CACHE_LINE) Task *task;
     void *context;
     int sharers;
@@ -51,7 +53,9 @@ static bool take(Share *share, bool is_own, int64_t *index) {
     return false;
 }
 
-static void take_tasks(Team *team, int member) {
+/* Returns how many it ran. */
+static int64_t take_tasks(Team *team, int member) {
+    int64_t total = 0;
     int sharers = __atomic_load_n(&team->sharers, __ATOMIC_RELAXED);
     for (int i = 0; i < sharers; i++) {
         int64_t done = 0;
@@ -59,21 +63,61 @@ static void take_tasks(Team *team, int member) {
             team->task(team->context, index);
         if (done)
             __atomic_fetch_add(&team->finished, done, __ATOMIC_RELEASE);
+        total += done;
+    }
+    return total;
+}
+
+static bool has_ended(const Team *team) { return __atomic_load_n(&team->ended, __ATOMIC_RELAXED); }
+
+/* The end of the run cuts it short. */
+static void nap(Team *team, int64_t nanoseconds) {
+    Time length = {nanoseconds / 1000000000, nanoseconds % 1000000000};
+    __atomic_fetch_add(&team->nappers, 1, __ATOMIC_SEQ_CST);
+    syscall(SYSTEM_FUTEX, &team->ended, (long)FUTEX_SLEEP, 0L, &length);
+    __atomic_fetch_sub(&team->nappers, 1, __ATOMIC_RELAXED);
+}
+
+static void give_way(Team *team, int64_t *idle_since) {
+    int64_t now = encc_nanoseconds(), finished = __atomic_load_n(&team->finished, __ATOMIC_RELAXED);
+    *idle_since = *idle_since ? *idle_since : now;
+    if (__atomic_load_n(&team->resting, __ATOMIC_RELAXED)) {
+        int64_t rest = encc_alone_until() - now;
+        if (rest > 0)
+            nap(team, rest);
+        else
+            __atomic_store_n(&team->resting, false, __ATOMIC_RELAXED);
+        *idle_since = 0;
+    } else if (now - *idle_since > IDLE_NANOSECONDS) {
+        nap(team, NAP_NANOSECONDS);
+        if (__atomic_load_n(&team->finished, __ATOMIC_RELAXED) != finished)
+            *idle_since = 0;
+    } else {
+        sched_yield();
     }
 }
 
 static void help(Team *team, int member) {
-    for (int idle = 0; !__atomic_load_n(&team->dismissed, __ATOMIC_RELAXED);) {
+    int64_t idle_since = 0;
+    for (int spins = 0; !has_ended(team);) {
         if (!is_empty(__atomic_load_n(&team->shares[member].range, __ATOMIC_ACQUIRE))) {
             take_tasks(team, member);
-            idle = 0;
-        } else if (idle < SPINS_BEFORE_YIELDING) {
+            spins = 0;
+            idle_since = 0;
+        } else if (spins < SPINS_BEFORE_YIELDING) {
             spin_hint();
-            idle++;
+            spins++;
         } else {
-            sched_yield();
+            give_way(team, &idle_since);
         }
     }
+}
+
+static void end_run(Team *team) {
+    team->ended_at = encc_nanoseconds();
+    __atomic_store_n(&team->ended, 1, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&team->nappers, __ATOMIC_SEQ_CST))
+        syscall(SYSTEM_FUTEX, &team->ended, (long)FUTEX_WAKE_UP, (long)INT32_MAX);
 }
 
 static void join(void *argument, int32_t job) {
@@ -83,56 +127,58 @@ static void join(void *argument, int32_t job) {
     uint64_t mode = encc_enter_float_mode();
     if (member == 0) {
         team->lead(team, team->lead_context);
-        __atomic_store_n(&team->dismissed, true, __ATOMIC_RELAXED);
+        end_run(team);
     } else if (member < team->capacity) {
         help(team, member);
     }
     encc_restore_float_mode(mode);
 }
 
-void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context) {
+void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context, bool is_long) {
     Team team;
     int capacity = pool->threads < MAX_MEMBERS ? pool->threads : MAX_MEMBERS;
     __builtin_memset(&team, 0, offsetof(Team, shares) + (size_t)capacity * sizeof(Share));
     team.lead = lead;
     team.lead_context = context;
     team.capacity = capacity;
-    team.started = encc_nanoseconds();
+    int64_t rest = encc_alone_until() - encc_nanoseconds();
+    if (rest > 0 && !is_long) {
+        lead(NULL, context);
+        return;
+    }
+    team.resting = rest > 0;
     pool->each(pool, join, &team);
+    encc_note_wait(team.ended_at, 0);
 }
 
 int encc_team_size(const Team *team) {
-    if (!team || __atomic_load_n(&team->dismissed, __ATOMIC_RELAXED))
+    if (!team || __atomic_load_n(&team->resting, __ATOMIC_RELAXED))
         return 1;
     int arrived = __atomic_load_n(&team->arrived, __ATOMIC_RELAXED);
     return arrived < team->capacity ? arrived : team->capacity;
 }
 
-/* When other programs take the processors, waiting for a helper costs more than it gives: the leader goes on alone. */
-static void note_stall(Team *team, int64_t since) {
-    int64_t now = encc_nanoseconds();
-    if (now - since < STALL_NANOSECONDS)
-        return;
-    int64_t stalls = __atomic_add_fetch(&team->stalls, 1, __ATOMIC_RELAXED);
-    int64_t lost = __atomic_add_fetch(&team->stalled_nanoseconds, now - since, __ATOMIC_RELAXED);
-    if (stalls > STALLS_FORGIVEN && 4 * lost > now - team->started)
-        __atomic_store_n(&team->dismissed, true, __ATOMIC_RELAXED);
+/* Spins, and then yields. Returns the time at which it began to yield, or 0. */
+static int64_t wait_for(const int64_t *counter, int64_t goal) {
+    for (int spins = 0; spins < SPINS_BEFORE_YIELDING; spins++, spin_hint())
+        if (__atomic_load_n(counter, __ATOMIC_ACQUIRE) >= goal)
+            return 0;
+    int64_t since = encc_nanoseconds();
+    while (__atomic_load_n(counter, __ATOMIC_ACQUIRE) < goal)
+        sched_yield();
+    return since;
 }
 
-int64_t encc_team_wait(Team *team, const int64_t *counter, int64_t goal) {
-    int64_t value = 0, since = 0;
-    for (int spins = 0; (value = __atomic_load_n(counter, __ATOMIC_ACQUIRE)) < goal;) {
-        if (spins++ < SPINS_BEFORE_YIELDING) {
-            spin_hint();
-            continue;
-        }
-        since = since ? since : encc_nanoseconds();
-        spins = SPINS_BEFORE_YIELDING;
-        sched_yield();
-    }
+static void note_wait(Team *team, int64_t since, int64_t expected) {
+    encc_note_wait(since, expected);
+    if (encc_alone_until() > since)
+        __atomic_store_n(&team->resting, true, __ATOMIC_RELAXED);
+}
+
+void encc_team_wait(Team *team, const int64_t *counter, int64_t goal) {
+    int64_t since = wait_for(counter, goal);
     if (since)
-        note_stall(team, since);
-    return value;
+        note_wait(team, since, 0);
 }
 
 void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context) {
@@ -154,6 +200,7 @@ void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *
         __atomic_store_n(&team->shares[i].range, first | end << END_SHIFT | (backwards ? BACKWARDS : 0),
                          __ATOMIC_RELEASE);
     }
-    take_tasks(team, 0);
-    encc_team_wait(team, &team->finished, team->posted);
+    int64_t start = encc_nanoseconds(), own = take_tasks(team, 0), since = wait_for(&team->finished, team->posted);
+    if (since) /* a helper's last task may take somewhat longer than one of the leader's */
+        note_wait(team, since, own ? 2 * (since - start) / own : 0);
 }

@@ -13,8 +13,9 @@
 typedef struct Team Team;
 typedef void Task(void *context, int64_t index);
 
-/* Calls lead(team, context) on one of the pool's threads, with the others at hand. */
-void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context);
+/* Calls lead(team, context) on one of the pool's threads, with the others at hand. While the processors are contended
+ * (contention.h), only a long run enters the pool, and any other gets no team. */
+void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context, bool is_long);
 
 /* How many threads could take tasks now. The team may be NULL, here and below. */
 int encc_team_size(const Team *team);
@@ -23,7 +24,7 @@ int encc_team_size(const Team *team);
  * its cache, and then helps the others. `backwards` runs each share from its end. */
 void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context);
 
-/* Waits until a counter that running tasks raise is at least `goal`, and returns it. */
-int64_t encc_team_wait(Team *team, const int64_t *counter, int64_t goal);
+/* Waits until a counter that running tasks raise is at least `goal`. */
+void encc_team_wait(Team *team, const int64_t *counter, int64_t goal);
 
 #endif
