@@ -82,13 +82,13 @@ int main(int count, char **arguments) {
     FILE *file = strcmp(arguments[1], "-") == 0 ? stdin : fopen(arguments[1], "rb");
     require(file != NULL, arguments[1], strerror(errno));
     Wav wav;
-    const char *problem = wav_open(&wav, file);
+    const char *problem = wav_open(&wav, file, RATE);
     require(!problem, arguments[1], problem);
 
     static Detector detector;
     detector_prepare(&detector);
     Segment segment = {0};
-    for (size_t done = 0, got; (got = wav_read(&wav, RATE, detector.samples + CONTEXT, CHUNK)) > 0; done += got)
+    for (size_t done = 0, got; (got = wav_read(&wav, detector.samples + CONTEXT, CHUNK)) > 0; done += got)
         segment_update(&segment, detector_step(&detector), (double)done / RATE, (double)(done + got) / RATE);
     segment_close(&segment);
     require(!ferror(file), arguments[1], strerror(errno));
