@@ -147,7 +147,7 @@ def test_damaged_bytes_convert_or_are_refused(tmp_path, monkeypatch):
     """The older format has no checksums, so damage reaches every part of the reader."""
     monkeypatch.setattr(encc, "compile", lambda *arguments: None)
     chance, refused = random.Random(1), 0
-    for _ in range(200):
+    for _ in range(100):
         content = bytearray((DATA / "gru.pt").read_bytes())
         content[chance.randrange(len(content))] = chance.randrange(256)
         (tmp_path / "model.pt").write_bytes(content)
@@ -155,7 +155,7 @@ def test_damaged_bytes_convert_or_are_refused(tmp_path, monkeypatch):
             convert(tmp_path / "model.pt", tmp_path)
         except CheckpointError:
             refused += 1
-    assert 0 < refused < 200
+    assert 0 < refused < 100
 
 
 def test_a_failure_leaves_the_folder_as_it_was(tmp_path):

@@ -105,7 +105,7 @@ def _poolings(options: dict[str, Any]) -> tuple[int, ...]:
 
 def _architecture(saved: dict[str, Any]) -> Architecture:
     defaults = {"audio_enc_pooling": "1", "input_feed": 1, "sample_rate": 16000, "window_size": 0.02}
-    options = {name: covered[0] for name, covered in _COVERED.items()} | defaults | saved
+    options: dict[str, Any] = {name: covered[0] for name, covered in _COVERED.items()} | defaults | saved
     _refuse_uncovered(options)
     sample_rate = int(_positive(options, "sample_rate"))
     return Architecture(
