@@ -1,0 +1,174 @@
+/* Transcribes WAV files with a model that `python -m encc.opennmt` converted. It prints one line for each file, empty
+ * if the file cannot be used, and then the real-time factor on standard error. */
+#include "common.h"
+#include "search.h"
+#include "spectrogram.h"
+#include "wav.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+enum { DEFAULT_BEAM = 5, WIDEST_BEAM = 1000 };
+
+typedef struct Recogniser {
+    Network encoder, decoder;
+    int rate, window, hop;
+    char **symbols;
+    int64_t symbol_count;
+    int64_t space; /* the token between words, if the symbols are letters, or -1 */
+    SearchOptions options;
+    double seconds_heard;
+} Recogniser;
+
+/* Valid until the next call. */
+static const char *path_in(const char *folder, const char *name) {
+    static char path[PATH_MAX];
+    require(snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX, folder, "the path is too long");
+    return path;
+}
+
+static FILE *open_text(const char *path) {
+    FILE *file = fopen(path, "r");
+    require(file != NULL, path, strerror(errno));
+    return file;
+}
+
+static void read_settings(Recogniser *r, const char *path) {
+    FILE *file = open_text(path);
+    int count = fscanf(file, "sample_rate %7d window %7d hop %7d", &r->rate, &r->window, &r->hop);
+    require(count == 3 && r->rate > 0 && r->window > 1 && r->hop > 0, path,
+            "expected sample_rate, window and hop, each with a positive number");
+    fclose(file);
+}
+
+static int64_t find_symbol(const Recogniser *r, const char *symbol) {
+    for (int64_t token = 0; token < r->symbol_count; token++)
+        if (strcmp(r->symbols[token], symbol) == 0)
+            return token;
+    return -1;
+}
+
+static void read_vocabulary(Recogniser *r, const char *path) {
+    FILE *file = open_text(path);
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0; line = NULL, capacity = 0) {
+        line[strcspn(line, "\n")] = 0;
+        r->symbols = resize(r->symbols, r->symbol_count + 1, sizeof(char *));
+        r->symbols[r->symbol_count++] = line;
+    }
+    free(line);
+    fclose(file);
+    r->space = find_symbol(r, "<space>");
+    r->options.start = find_symbol(r, "<s>");
+    r->options.end = find_symbol(r, "</s>");
+    require(r->options.start >= 0 && r->options.end >= 0, path, "expected the symbols <s> and </s>");
+    require(r->symbol_count == r->decoder.model->outputs[DECODER_LOG_PROBABILITIES].shape[2], path,
+            "expected one line for each of the decoder's symbols");
+}
+
+static void load(Recogniser *r, const char *folder) {
+    r->encoder = network_load(path_in(folder, "encoder.so"), ENCODER_INPUTS, ENCODER_OUTPUTS);
+    r->decoder = network_load(path_in(folder, "decoder.so"), DECODER_INPUTS, DECODER_OUTPUTS);
+    read_settings(r, path_in(folder, "spectrogram.txt"));
+    read_vocabulary(r, path_in(folder, "vocabulary.txt"));
+}
+
+/* This and the next functions that return text return NULL, or what is wrong with the recording. */
+static const char *read_samples(const Recogniser *r, FILE *file, float **samples, int64_t *count) {
+    static Wav wav;
+    const char *problem = wav_open(&wav, file, r->rate);
+    if (problem)
+        return problem;
+    for (int64_t capacity = 0; *count == capacity;) {
+        capacity = 2 * capacity + r->rate;
+        *samples = resize(*samples, capacity, sizeof(float));
+        *count += (int64_t)wav_read(&wav, *samples + *count, capacity - *count);
+    }
+    if (ferror(file))
+        return strerror(errno);
+    for (int64_t i = 0; i < *count; i++)
+        if (!isfinite((*samples)[i]))
+            return "its samples hold NaN or infinity";
+    return *count > r->window / 2 ? NULL : "it is too short for the model";
+}
+
+static const char *print_transcript(Recogniser *r, Spectrogram heard) {
+    if (!heard.frames)
+        return NULL;
+    encc_tensor inputs[ENCODER_INPUTS] = {
+        [ENCODER_SPECTROGRAM] = {heard.values, .dtype = FLOAT32, .rank = 3, .shape = {1, heard.frames, heard.bins}},
+        [ENCODER_LENGTHS] = {&heard.frames, .dtype = INT64, .rank = 1, .shape = {1}},
+    };
+    const char *problem = network_run(&r->encoder, inputs);
+    if (problem)
+        return problem;
+    if (!r->encoder.outputs[ENCODER_MEMORY].shape[1])
+        return "it is too short for the model";
+
+    r->options.longest = heard.frames;
+    Transcript transcript = search(&r->decoder, r->encoder.outputs, r->options);
+    for (int64_t i = 0; i < transcript.length; i++) {
+        int64_t token = transcript.tokens[i];
+        printf("%s%s", i && r->space < 0 ? " " : "", token == r->space ? " " : r->symbols[token]);
+    }
+    free(transcript.tokens);
+    return NULL;
+}
+
+static const char *transcribe(Recogniser *r, const char *path) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    if (!file)
+        return strerror(errno);
+    float *samples = NULL;
+    int64_t count = 0;
+    const char *problem = read_samples(r, file, &samples, &count);
+    if (!problem) {
+        Spectrogram heard = spectrogram_of(samples, count, r->window, r->hop);
+        problem = print_transcript(r, heard);
+        r->seconds_heard += problem ? 0 : (double)count / r->rate;
+        free(heard.values);
+    }
+    free(samples);
+    if (file != stdin)
+        fclose(file);
+    return problem;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+int main(int count, char **arguments) {
+    bool has_beam = count > 2 && strcmp(arguments[1], "--beam") == 0;
+    char *rest = "";
+    long beam = has_beam ? strtol(arguments[2], &rest, 10) : DEFAULT_BEAM;
+    int folder = has_beam ? 3 : 1;
+    if (count < folder + 2 || *rest || beam < 1 || beam > WIDEST_BEAM) {
+        fprintf(stderr, "usage: recognise [--beam 1..%d] MODEL_FOLDER FILE.wav... (- is standard input)\n",
+                WIDEST_BEAM);
+        return 2;
+    }
+    static Recogniser recogniser;
+    recogniser.options.beam = (int)beam;
+    load(&recogniser, arguments[folder]);
+
+    int status = 0;
+    double start = now();
+    for (int i = folder + 1; i < count; i++) {
+        const char *problem = transcribe(&recogniser, arguments[i]);
+        if (problem) {
+            fprintf(stderr, "recognise: %s: %s\n", arguments[i], problem);
+            status = 1;
+        }
+        require(puts("") >= 0 && fflush(stdout) == 0, "standard output", "it cannot be written");
+    }
+    double spent = now() - start, heard = recogniser.seconds_heard;
+    if (heard > 0)
+        fprintf(stderr, "real-time factor %.4f: %.2f s of sound in %.1f ms\n", spent / heard, heard, 1e3 * spent);
+    return status;
+}
