@@ -76,6 +76,7 @@ def test_a_wheel_needs_only_numpy(environment):
 
 def test_a_git_url_with_the_opennmt_extra(environment):
     commit = tool("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
-    pip(environment, "install", "--no-compile", f"encc[opennmt] @ git+{ROOT.as_uri()}@{commit}")
+    url = ROOT.as_uri().replace("://", "://localhost", 1)  # older pips want a host after a package's name
+    pip(environment, "install", "--no-compile", f"encc[opennmt] @ git+{url}@{commit}")
     assert_works(environment)
     assert "usage" in tool(environment / "bin/python", "-m", "encc.opennmt", "--help", cwd=environment).stdout
