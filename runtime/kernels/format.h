@@ -38,6 +38,15 @@ enum {
     LINE_BYTES = STRIP_COLUMNS * sizeof(Weight), /* one step of one strip */
 };
 
+/* Without an instruction for them, products of bytes take registers that would otherwise hold sums. */
+#if defined(FORMAT_i8) && SUM_REGISTERS == 12
+enum { EXTRA_TEMPORARIES = 4 };
+#elif defined(FORMAT_i7) && SUM_REGISTERS == 12
+enum { EXTRA_TEMPORARIES = 2 };
+#else
+enum { EXTRA_TEMPORARIES = 0 };
+#endif
+
 typedef Sum Sums __attribute__((ext_vector_type(SUM_LANES)));
 
 INLINE Sums load_weights(const Weight *weights) {

@@ -3,14 +3,16 @@
 #include "runtime/kernels/product.h"
 
 enum {
-    STRIP_BUDGET = SUM_REGISTERS / VECTORS_PER_STRIP, /* rows times strips */
-    MAX_ROWS = STRIP_BUDGET < 8 ? STRIP_BUDGET : 8,   /* each takes a general register */
+    STRIP_BUDGET = (SUM_REGISTERS - EXTRA_TEMPORARIES) / VECTORS_PER_STRIP, /* rows times strips */
+    MAX_ROWS = STRIP_BUDGET < 8 ? STRIP_BUDGET : 8,                         /* each takes a general register */
+    MAX_VECTORS = GROUP_STRIPS * VECTORS_PER_STRIP,
     USUAL_ROWS = MAX_ROWS < 6 ? MAX_ROWS : 6,
     FEW_ROWS = MAX_ROWS < 3 ? MAX_ROWS : 3, /* with cached weights, prefetching would only add to their loads */
     NEAR_BYTES = 1024,
 };
 
-#define UNROLLED _Pragma("clang loop unroll(full)")
+/* A loop that is unrolled in full, so that the arrays it indexes become registers. */
+#define EACH_OF(index, count) _Pragma("clang loop unroll(full)") for (int index = 0; (index) < (count); (index)++)
 
 /* The part of a product that one call covers. */
 typedef struct Patch {
@@ -23,37 +25,54 @@ typedef struct Patch {
 
 typedef void MicroKernel(const Product *product, const Patch *patch);
 
+INLINE Sums weights_at(const char *line, int64_t strip_stride, int vector) {
+    const Weight *strip = (const Weight *)(line + vector / VECTORS_PER_STRIP * strip_stride);
+    return load_weights(strip + (ptrdiff_t)(vector % VECTORS_PER_STRIP) * SUM_LANES);
+}
+
+/* One step of the depth. Whichever operand takes fewer registers is held while the other goes by. */
+INLINE void multiply_step(Sums sums[][MAX_VECTORS], const char *const *rows, int64_t at, const char *line,
+                          int64_t strip_stride, const int row_count, const int vectors) {
+    Sums held[MAX_VECTORS];
+    if (row_count < vectors) {
+        EACH_OF(r, row_count)
+            held[r] = load_step(rows[r] + at);
+        EACH_OF(v, vectors) {
+            Sums weights = weights_at(line, strip_stride, v);
+            EACH_OF(r, row_count)
+                sums[r][v] = multiply_add(sums[r][v], held[r], weights);
+        }
+        return;
+    }
+    EACH_OF(v, vectors)
+        held[v] = weights_at(line, strip_stride, v);
+    EACH_OF(r, row_count) {
+        Sums a = load_step(rows[r] + at);
+        EACH_OF(v, vectors)
+            sums[r][v] = multiply_add(sums[r][v], a, held[v]);
+    }
+}
+
 INLINE void multiply_patch(const Product *product, const Patch *patch, const int row_count, const int strips,
                            const bool streams) {
     const int vectors = strips * VECTORS_PER_STRIP;
     const int64_t strip_stride = product->strip_stride, fetch_stride = patch->fetch_stride;
     const char *rows[MAX_ROWS], *weights = patch->weights, *fetch = patch->fetch;
-    Sums sums[MAX_ROWS][GROUP_STRIPS * VECTORS_PER_STRIP];
-    UNROLLED for (int r = 0; r < row_count; r++) {
+    Sums sums[MAX_ROWS][MAX_VECTORS] = {0};
+    EACH_OF(r, row_count)
         rows[r] = patch->rows[r];
-        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = 0;
-    }
     if (product->resume) {
-        UNROLLED for (int r = 0; r < row_count; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-                ((Sums *)(patch->tile + r * product->tile_stride))[v];
-        }
+        EACH_OF(r, row_count)
+            EACH_OF(v, vectors)
+                sums[r][v] = ((Sums *)(patch->tile + r * product->tile_stride))[v];
     }
     int64_t segment = 0;
     do {
         int64_t at = product->offset + segment * product->segment_stride;
         const int64_t end = at + product->run * (int64_t)sizeof(Sum);
         do {
-            Sums line[GROUP_STRIPS * VECTORS_PER_STRIP];
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                const Weight *strip = (const Weight *)(weights + v / VECTORS_PER_STRIP * strip_stride);
-                line[v] = load_weights(strip + (ptrdiff_t)(v % VECTORS_PER_STRIP) * SUM_LANES);
-            }
-            UNROLLED for (int r = 0; r < row_count; r++) {
-                Sums a = load_step(rows[r] + at);
-                UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(sums[r][v], a, line[v]);
-            }
-            UNROLLED for (int s = 0; s < (streams ? strips : 0); s++)
+            multiply_step(sums, rows, at, weights, strip_stride, row_count, vectors);
+            EACH_OF(s, streams ? strips : 0)
                 __builtin_prefetch(weights + s * strip_stride + NEAR_BYTES);
             if (row_count > FEW_ROWS) {
                 __builtin_prefetch(fetch, 0, 2);
@@ -65,9 +84,9 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
     } while (++segment < product->segments);
     Sum *tile = patch->tile;
     const int64_t tile_stride = product->tile_stride;
-    UNROLLED for (int r = 0; r < row_count; r++) {
-        UNROLLED for (int v = 0; v < vectors; v++)((Sums *)(tile + r * tile_stride))[v] = sums[r][v];
-    }
+    EACH_OF(r, row_count)
+        EACH_OF(v, vectors)
+            ((Sums *)(tile + r * tile_stride))[v] = sums[r][v];
 }
 
 #define FOR_STRIPS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)

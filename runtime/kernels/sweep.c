@@ -134,7 +134,7 @@ void KERNEL(sweep)(Frame *frame, const Panel *panel) {
     PREFER_VNNI(sweep, frame, panel)
     SweepJob job;
     const int64_t blocks = blocks_per_group(panel->gates) * ELEMENTS_PER_STEP; /* a piece has at least 16 steps */
-job.group_columns = blocks * STRIP_COLUMNS;
+    job.group_columns = blocks * STRIP_COLUMNS;
     job.groups = divide_up(panel->columns, job.group_columns);
     job.group_bytes = blocks * panel->gates * panel->run * LINE_BYTES;
     const int64_t weight_bytes = job.groups * job.group_bytes;
