@@ -1,0 +1,96 @@
+"""--weights f16 and int8."""
+
+import numpy as np
+import pytest
+from test_kernels import frames, kernels, recurrent
+
+from harness import Builder, assert_close, build, check, encc, normal, reference, refusal, save, scratch
+
+TOLERANCES = {"f16": 2e-3, "int8": 4e-2}
+
+
+def linear(weights):
+    g = Builder()
+    g.output(g.op("MatMul", g.input("x", ["batch", len(weights)]), weights.astype(np.float32), name="layer"))
+    return g
+
+
+def stored_bytes(model, *flags):
+    """Of one weight, given a model that is mostly one matrix of 512 by 1024."""
+    return round(build(model, *flags).path.stat().st_size / (512 * 1024))
+
+
+@pytest.mark.parametrize("kind", TOLERANCES)
+def test_products_and_convolutions_stay_close(kind):
+    g = Builder()
+    x = g.input("x", ["batch", 34, "time"])
+    g.output(g.op("Conv", x, g.weights(70, 34, 3), g.weights(70), pads=[1, 1]))
+    g.output(g.op("Conv", x, g.weights(140, 17, 5), group=2, dilations=[2]))
+    g.output(g.op("MatMul", g.op("Relu", g.op("Transpose", x, perm=[0, 2, 1])), g.weights(34, 99)))
+    check(g, {"x": normal(1, 34, 9)}, {"x": normal(3, 34, 70)}, flags=["--weights", kind], tolerance=TOLERANCES[kind])
+
+
+@pytest.mark.parametrize("kind", TOLERANCES)
+@pytest.mark.parametrize(("cell", "width"), [("LSTM", 512), ("LSTM", 75), ("GRU", 130)])
+def test_recurrences_stay_close_and_keep_rows_apart(kind, cell, width):
+    model = recurrent(cell, 40, width, direction="bidirectional")
+    library, feed = build(model, "--weights", kind), frames(40, 21, 9, 30)
+    got = library.run(feed)
+    assert_close(got, reference(model, feed), TOLERANCES[kind])
+    assert library.run(feed, 2)[0].tobytes() == got[0].tobytes()
+    feed["x"][:, 0] *= 1000
+    feed["x"][3, 1, 7] = np.nan
+    changed = library.run(feed)[0]
+    assert changed[:, :, 2].tobytes() == got[0][:, :, 2].tobytes()
+    assert np.isnan(changed[3:9, 0, 1]).all()
+    assert np.isnan(changed[:4, 1, 1]).all()
+
+
+def test_an_int8_state_of_known_range_sweeps():
+    assert " sweep " in kernels(recurrent("LSTM", 40, 512), "--weights", "int8", "--set", "lengths=time")
+
+
+def test_a_nan_in_one_unit_of_a_byte_state_reaches_the_others():
+    g = Builder()
+    bias = np.zeros((1, 1024), np.float32)
+    bias[0, 5] = np.nan
+    weights = g.weights(1, 512, 40), g.weights(1, 512, 512, scale=0.04)
+    g.output(g.op("RNN", g.input("x", ["time", 1, 40]), *weights, bias, hidden_size=512))
+    [y] = build(g, "--weights", "int8").run({"x": normal(3, 1, 40)})
+    assert np.isnan(y).sum(-1).ravel().tolist() == [1, 512, 512]
+
+
+def test_sums_of_extreme_bytes_cannot_saturate(monkeypatch):
+    weights, x = np.ones((256, 64)), np.ones((7, 256), np.float32)
+    x[:, 0] = 0
+    folder = scratch()
+    np.save(folder / "x.npy", x)
+    library = build(linear(weights), "--weights", "int8", target=None)
+    monkeypatch.setenv("ENCC_NO_VNNI", "1")
+    encc("run", library.path, "-i", f"x={folder}/x.npy", "-o", folder / "out")
+    assert_close([np.load(path) for path in (folder / "out").iterdir()], [(x @ weights).astype(np.float32)], 1e-2)
+
+
+def test_the_weights_decide_what_stays_wide():
+    ordinary = normal(512, 1024)
+    assert [stored_bytes(linear(ordinary), "--weights", kind) for kind in ("f16", "int8")] == [2, 1]
+    assert stored_bytes(linear(ordinary), "--weights", "int8", "--keep-float", "layer") == 4
+    fourier = np.hanning(512)[:, None] * np.cos(np.outer(np.arange(512), np.arange(1024)) * np.pi / 1024)
+    assert stored_bytes(linear(fourier), "--weights", "int8") == 4
+    spiky = ordinary.copy()
+    spiky[0] = 300
+    assert stored_bytes(linear(spiky), "--weights", "int8") == 2
+    assert stored_bytes(linear(ordinary * 1e-7), "--weights", "f16") == 4
+
+
+def test_a_weight_beyond_float16_stays_float32_with_a_warning():
+    weights = normal(64, 64)
+    weights[3, 3] = 1e5
+    messages = encc(save(linear(weights)), "-o", scratch() / "m.so", "--target", "native", "--weights", "f16").stderr
+    assert "warning" in messages
+    assert "layer" in messages
+    check(linear(weights), {"x": normal(2, 64)}, flags=["--weights", "f16"])
+
+
+def test_an_unknown_node_to_keep_is_refused():
+    assert "'lair'" in refusal(linear(normal(64, 64)), "--weights", "int8", "--keep-float", "lair")
