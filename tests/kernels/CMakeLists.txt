@@ -1,0 +1,60 @@
+# These tests link the very objects that generated libraries hold, but for those under ThreadSanitizer.
+set(runtime ${PROJECT_BINARY_DIR}/runtime)
+set(wrapping -Wl,--wrap=encc_cache_bytes,--wrap=encc_has_byte_products)
+set(skipped 77)
+
+set(image ${runtime}/${CMAKE_SYSTEM_PROCESSOR}.o)
+set_source_files_properties(${image} PROPERTIES GENERATED ON)
+add_library(kernel_test_common STATIC EXCLUDE_FROM_ALL common.c)
+add_dependencies(kernel_test_common encc_runtime_images)
+target_link_libraries(kernel_test_common PUBLIC ${image} ${wrapping} ${ENCC_CMOCKA} m pthread)
+
+function(kernel_test name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  target_link_libraries(${name} PRIVATE kernel_test_common)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE ${skipped})
+  add_dependencies(c_tests ${name})
+endfunction()
+
+foreach(name panel_test sweep_test portable_test)
+  kernel_test(${name} ${name}.c)
+endforeach()
+
+function(math_test suffix level lanes)
+  add_custom_command(OUTPUT math_${suffix}.o DEPENDS encc_runtime_images ${runtime}/math_${suffix}.bc
+    COMMAND ${ENCC_CLANG} -O2 -fPIC -Wno-override-module -c ${runtime}/math_${suffix}.bc -o math_${suffix}.o VERBATIM)
+  kernel_test(math_${suffix}_test math_test.c ${CMAKE_CURRENT_BINARY_DIR}/math_${suffix}.o)
+  target_compile_definitions(math_${suffix}_test PRIVATE TESTED_LEVEL=${level} LANES=${lanes} SKIPPED=${skipped})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  math_test(neon 0 4)
+else()
+  math_test(v1 0 4)
+  math_test(v3 1 8)
+  math_test(v4 2 16)
+endif()
+
+# The runtime once more, with one variant of the kernels.
+set(sanitized ${ENCC_CLANG} -fsanitize=thread -O1 -g -fno-strict-aliasing -Wno-psabi -D_GNU_SOURCE
+  -I${PROJECT_SOURCE_DIR} -DLEVEL=only -DFORMAT=f32 -DFORMAT_f32 -DONE_VARIANT -DCASES=8)
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c ${PROJECT_SOURCE_DIR}/runtime/kernels/*.c)
+list(FILTER sources EXCLUDE REGEX "/math\\.c$")
+set(objects)
+foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/common.c)
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+  string(MAKE_C_IDENTIFIER ${name} name)
+  add_custom_command(OUTPUT ${name}.o DEPENDS ${source} DEPFILE ${name}.d
+    COMMAND ${sanitized} -MD -MF ${name}.d -c ${source} -o ${name}.o VERBATIM)
+  list(APPEND objects ${name}.o)
+endforeach()
+foreach(name team panel sweep)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.c)
+  add_custom_command(OUTPUT ${name}_races_test DEPENDS ${source} ${objects}
+    COMMAND ${sanitized} ${source} ${objects} ${wrapping} ${ENCC_CMOCKA} -lm -o ${name}_races_test VERBATIM)
+  add_test(NAME ${name}_races_test COMMAND ${CMAKE_CURRENT_BINARY_DIR}/${name}_races_test)
+  list(APPEND race_tests ${name}_races_test)
+endforeach()
+add_custom_target(race_tests DEPENDS ${race_tests})
+add_dependencies(c_tests race_tests)

@@ -1,0 +1,225 @@
+#include "tests/kernels/common.h"
+
+#include "runtime/processor.h"
+#include "runtime/team.h"
+
+#include <float.h>
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static uint64_t random_state;
+
+void random_seed(uint64_t seed) { random_state = seed; }
+
+uint64_t random_bits(void) {
+    uint64_t bits = random_state += 0x9E3779B97F4A7C15;
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93;
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93;
+    return bits ^ bits >> 32;
+}
+
+int64_t random_between(int64_t lowest, int64_t highest) {
+    return lowest + (int64_t)(random_bits() % (uint64_t)(highest - lowest + 1));
+}
+
+double random_real(void) { return (double)(int64_t)random_bits() * 0x1p-63; }
+
+static struct {
+    char *start;
+    size_t bytes;
+} mappings[64];
+static int mapping_count;
+
+void *guarded(int64_t bytes) {
+    size_t page = (size_t)getpagesize(), room = ((size_t)bytes + page - 1) / page * page;
+    char *start = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(start != MAP_FAILED && mapping_count < COUNT(mappings));
+    memset(start, 0xFF, room);
+    assert_int_equal(mprotect(start + room, page, PROT_NONE), 0);
+    mappings[mapping_count].start = start;
+    mappings[mapping_count++].bytes = room + page;
+    return start + room - bytes;
+}
+
+void guarded_release(void) {
+    for (; mapping_count; mapping_count--)
+        munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].bytes);
+}
+
+typedef struct Crew {
+    encc_pool pool;
+    void (*job)(void *argument, int32_t i);
+    void *argument;
+    int32_t begun;
+    void (*action)(Frame *frame, void *context);
+    void *context;
+} Crew;
+
+static void *do_job(void *argument) {
+    Crew *crew = argument;
+    crew->job(crew->argument, __atomic_fetch_add(&crew->begun, 1, __ATOMIC_RELAXED));
+    return NULL;
+}
+
+static void each_on_a_new_thread(encc_pool *pool, void (*job)(void *argument, int32_t i), void *argument) {
+    Crew *crew = (Crew *)pool;
+    crew->job = job;
+    crew->argument = argument;
+    pthread_t threads[16];
+    for (int i = 0; i < pool->threads; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, do_job, crew), 0);
+    for (int i = 0; i < pool->threads; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void lead(Team *team, void *context) {
+    const Crew *crew = context;
+    while (encc_team_size(team) < crew->pool.threads)
+        usleep(50);
+    crew->action(&(Frame){team}, crew->context);
+}
+
+void with_threads(int threads, void (*action)(Frame *frame, void *context), void *context) {
+    Crew crew = {{threads, each_on_a_new_thread}, .action = action, .context = context};
+    if (threads == 1)
+        action(&(Frame){0}, context);
+    else
+        encc_team_run(&crew.pool, lead, &crew);
+}
+
+int64_t claimed_cache_bytes = 1 << 20;
+static bool claimed_byte_products;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+bool __real_encc_has_byte_products(void);
+bool __wrap_encc_has_byte_products(void) { return claimed_byte_products; }
+int64_t __wrap_encc_cache_bytes(void) { return claimed_cache_bytes; }
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+#define PLAIN(X, suffix, level)                                                                                        \
+    X(f32, F32, suffix, level, false)                                                                                  \
+    X(f16, F16, suffix, level, false)                                                                                  \
+    X(f64, F64, suffix, level, false) X(i8, I8, suffix, level, false) X(i7, I7, suffix, level, false)
+#define WIDE(X, suffix, level) PLAIN(X, suffix, level) X(i8, I8, suffix, level, true) X(i7, I7, suffix, level, true)
+#if defined(ONE_VARIANT)
+#define VARIANTS(X) X(f32, F32, only, LEVEL_BASELINE, false)
+#elif defined(__aarch64__)
+#define VARIANTS(X) PLAIN(X, neon, LEVEL_BASELINE)
+#else
+#define VARIANTS(X) PLAIN(X, v1, LEVEL_BASELINE) WIDE(X, v3, LEVEL_X86_64_V3) WIDE(X, v4, LEVEL_X86_64_V4)
+#endif
+
+#define DECLARE(name, NAME, suffix, level, vnni) PanelKernel encc_panel_##name##_##suffix, encc_sweep_##name##_##suffix;
+#define DESCRIBE(name, NAME, suffix, level, vnni)                                                                      \
+    {#name " " #suffix " vnni=" #vnni, level, FORMAT_##NAME, encc_panel_##name##_##suffix,                             \
+     encc_sweep_##name##_##suffix,     vnni},
+VARIANTS(DECLARE)
+static Variant variants[] = {VARIANTS(DESCRIBE)};
+static void (*variant_test)(void **state);
+
+/* The runtime knows of VNNI only at the level that it runs at: ENCC_MAX_LEVEL reaches the other. */
+static void run_variant(void **state) {
+    const Variant *variant = *state;
+    if (variant->level > encc_level() ||
+        (variant->byte_products && (variant->level != encc_level() || !__real_encc_has_byte_products())))
+        skip();
+    claimed_byte_products = variant->byte_products;
+    random_seed((uint64_t)(variant - variants));
+    variant_test(state);
+}
+
+int run_for_each_variant(void (*test)(void **state)) {
+    struct CMUnitTest tests[COUNT(variants)];
+    for (int i = 0; i < COUNT(variants); i++)
+        tests[i] = (struct CMUnitTest){variants[i].name, run_variant, .initial_state = &variants[i]};
+    variant_test = test;
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int64_t step_elements(Format format) { return format >= FORMAT_I8 ? BYTES_PER_DEPTH_STEP : 1; }
+int64_t step_bytes(Format format) { return format == FORMAT_F64 ? 8 : 4; }
+int64_t element_bytes(Format format) { return step_bytes(format) / step_elements(format); }
+int64_t weight_bytes(Format format) { return format == FORMAT_F16 ? 2 : element_bytes(format); }
+
+/* Bytes are often at an end of their range, where sums saturate. */
+static double byte_between(double value, double lowest, double highest) {
+    return round(fmin(fmax(lowest + (0.5 + 0.7 * value) * (highest - lowest), lowest), highest));
+}
+
+void set_element(Format format, void *elements, int64_t index, double value) {
+    if (format >= FORMAT_I8)
+        ((uint8_t *)elements)[index] = (uint8_t)byte_between(value, 0, 255);
+    else if (format == FORMAT_F64)
+        ((double *)elements)[index] = value;
+    else
+        ((float *)elements)[index] = (float)value;
+}
+
+double sum_at(Format format, const void *sums, int64_t index) {
+    if (format >= FORMAT_I8)
+        return ((const int32_t *)sums)[index];
+    return format == FORMAT_F64 ? ((const double *)sums)[index] : ((const float *)sums)[index];
+}
+
+double half_value(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double finite = exponent ? (double)((int64_t)(1024 + fraction) << exponent) * 0x1p-25 : fraction * 0x1p-24;
+    return (bits >> 15 ? -1 : 1) * (exponent < 31 ? finite : fraction ? NAN : INFINITY);
+}
+
+static double random_weight(Format format, void *packed, int64_t index) {
+    switch (format) {
+    case FORMAT_F16: return half_value(((uint16_t *)packed)[index] = (uint16_t)(random_bits() & 0xBFFF));
+    case FORMAT_I8: return ((int8_t *)packed)[index] = (int8_t)byte_between(random_real(), -128, 127);
+    case FORMAT_I7: return ((int8_t *)packed)[index] = (int8_t)byte_between(random_real(), -64, 64);
+    default: set_element(format, packed, index, random_real()); return sum_at(format, packed, index);
+    }
+}
+
+int64_t packed_index(int64_t step, int64_t depth, int64_t gates, int64_t gate, int64_t k, int64_t column) {
+    int64_t strip = column / STRIP_COLUMNS * gates + gate, steps = (depth + step - 1) / step;
+    return ((strip * steps + k / step) * STRIP_COLUMNS + column % STRIP_COLUMNS) * step + k % step;
+}
+
+Matrices random_matrices(Format format, int64_t count, int64_t depth, int64_t gates, int64_t columns) {
+    int64_t step = step_elements(format), blocks = (columns + STRIP_COLUMNS - 1) / STRIP_COLUMNS;
+    int64_t bytes = packed_index(step, depth, gates, 0, 0, blocks * STRIP_COLUMNS) * weight_bytes(format);
+    Matrices result = {format, depth, gates, columns, guarded(count * gates * columns * depth * 8)};
+    result.packed = memset(guarded(count * bytes), 0, (size_t)(count * bytes));
+    double *next = result.plain;
+    for (int64_t line = 0; line < count * gates * columns; line++) {
+        char *matrix = result.packed + line / columns / gates * bytes;
+        int64_t first = packed_index(step, depth, gates, line / columns % gates, 0, line % columns);
+        for (int64_t k = 0; k < depth; k++)
+            *next++ = random_weight(format, matrix, first + (k & -step) * STRIP_COLUMNS + (k & (step - 1)));
+    }
+    return result;
+}
+
+void assert_product(const Matrices *matrices, int64_t matrix, const void *row, const double *sums) {
+    const Format format = matrices->format;
+    const int64_t lines = matrices->gates * matrices->columns, depth = matrices->depth;
+    const double rounding = format >= FORMAT_I8 ? 0 : 8 * (format == FORMAT_F64 ? DBL_EPSILON : FLT_EPSILON);
+    for (int64_t line = 0; line < lines; line++) {
+        const double *weights = matrices->plain + (matrix * lines + line) * depth;
+        double sum = 0, magnitude = 0;
+        for (int64_t k = 0; k < depth; k++) {
+            double term = weights[k] * (format >= FORMAT_I8 ? ((const uint8_t *)row)[k] : sum_at(format, row, k));
+            sum += term;
+            magnitude += fabs(term);
+        }
+        if (!(fabs(sums[line] - sum) <= rounding * magnitude))
+            fail_msg("sum %ld of %ld gates by %ld columns, depth %ld: expected %.17g, got %.17g", line, matrices->gates,
+                     matrices->columns, depth, sum, sums[line]);
+    }
+}
+
+void read_tile_row(const Matrices *matrices, const void *tile_row, int64_t first, int64_t end, double *sums) {
+    for (int64_t gate = 0; gate < matrices->gates; gate++)
+        for (int64_t column = first; column < end; column++)
+            sums[gate * matrices->columns + column] =
+                sum_at(matrices->format, tile_row, packed_index(1, 1, matrices->gates, gate, 0, column - first));
+}

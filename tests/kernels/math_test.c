@@ -1,0 +1,146 @@
+/* The vector functions of one level against libm's wider ones, in the floating-point mode that libraries run in.
+ * CMake defines TESTED_LEVEL and LANES. */
+#include "tests/kernels/common.h"
+
+#include "runtime/processor.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum { SAMPLES = 100000, STATED_UNITS = 4 };
+
+typedef void Function(void *result, const void *x);
+Function encc_exp_f32, encc_expm1_f32, encc_log_f32, encc_log1p_f32, encc_tanh_f32, encc_sigmoid_f32, encc_erf_f32;
+Function encc_exp_f64, encc_expm1_f64, encc_log_f64, encc_log1p_f64, encc_tanh_f64, encc_sigmoid_f64;
+Function encc_widen_halves, encc_narrow_floats, encc_narrow_doubles;
+
+typedef struct Subject {
+    Function *function;
+    long double (*exact)(long double x);
+    bool wide;
+} Subject;
+
+typedef union Vector {
+    _Alignas(128) double doubles[LANES];
+    float floats[LANES];
+    uint16_t halves[LANES];
+} Vector;
+
+static long double sigmoidl(long double x) { return 1 / (1 + expl(-x)); }
+
+static Vector call(Function *function, const Vector *x) {
+    Vector result;
+    uint64_t mode = encc_enter_float_mode();
+    function(&result, x);
+    encc_restore_float_mode(mode);
+    return result;
+}
+
+/* The special values, then every exponent, the range before overflow, and the neighbourhoods of 0, 1 and -1. */
+static double sample(int index, bool wide) {
+    static const double SPECIAL[] = {0, 1, 4, 40, INFINITY, NAN, FLT_MIN, FLT_MAX, DBL_MIN, DBL_MAX, 88.72, 709.78};
+    if (index < 2 * COUNT(SPECIAL))
+        return index % 2 ? -SPECIAL[index / 2] : SPECIAL[index / 2];
+    switch (index % 5) {
+    case 0: return ldexp(random_real(), (int)(wide ? random_between(-1020, 1024) : random_between(-124, 128)));
+    case 1: return random_real() * (wide ? 760 : 110);
+    case 2: return random_real() * 5;
+    case 3: return ldexp(random_real(), (int)random_between(-30, 0));
+    default: return copysign(1, random_real()) + ldexp(random_real(), (int)random_between(wide ? -53 : -24, 0));
+    }
+}
+
+/* A result near or below the smallest normal number may have been flushed to zero. */
+static double units_off(long double got, long double exact, bool wide) {
+    long double rounded = wide ? (double)exact : (float)exact, smallest = wide ? DBL_MIN : FLT_MIN;
+    if (!isfinite(rounded) || !isfinite(got))
+        return got == rounded || (isnan(got) && isnan(exact)) ? 0 : INFINITY;
+    if (fabsl(exact) < smallest * (1 + 1e-6L) && fabsl(got) <= smallest)
+        return 0;
+    return (double)ldexpl(fabsl(got - exact), (wide ? DBL_MANT_DIG : FLT_MANT_DIG) - 1 - ilogbl(exact));
+}
+
+static void test_function(void **state) {
+    const Subject *subject = *state;
+    const bool wide = subject->wide;
+    double worst = 0, worst_at = 0;
+    for (int first = 0; first < SAMPLES; first += LANES) {
+        Vector x;
+        for (int i = 0; i < LANES; i++) {
+            double value = sample(first + i, wide);
+            value = fabs(value) < (wide ? DBL_MIN : FLT_MIN) ? 0 : value;
+            set_element(wide ? FORMAT_F64 : FORMAT_F32, &x, i, value);
+        }
+        Vector y = call(subject->function, &x);
+        for (int i = 0; i < LANES; i++) {
+            double at = wide ? x.doubles[i] : x.floats[i];
+            double off = units_off(wide ? y.doubles[i] : y.floats[i], subject->exact(at), wide);
+            if (off > worst)
+                worst = off, worst_at = at;
+        }
+    }
+    print_message("%.2f units in the last place, at %.17g\n", worst, worst_at);
+    assert_true(worst <= STATED_UNITS);
+}
+
+static bool same_number(double a, double b) { return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b); }
+
+static void test_every_half_widens(void **state) {
+    (void)state;
+    for (int bits = 0; bits <= UINT16_MAX; bits++) {
+        Vector x = {0};
+        x.halves[bits % LANES] = (uint16_t)bits;
+        assert_true(same_number(call(encc_widen_halves, &x).floats[bits % LANES], half_value((uint16_t)bits)));
+    }
+}
+
+static void assert_narrows(double value, bool wide, double expected) {
+    Vector x = {0};
+    set_element(wide ? FORMAT_F64 : FORMAT_F32, &x, LANES - 1, value);
+    double got = half_value(call(wide ? encc_narrow_doubles : encc_narrow_floats, &x).halves[LANES - 1]);
+    if (!same_number(got, expected))
+        fail_msg("%a: expected %a, got %a", value, expected, got);
+}
+
+/* Each half, the tie between it and the next, and the numbers on both sides of that tie. */
+static void test_narrowing_rounds_to_even(void **state) {
+    (void)state;
+    for (int i = 0; i < 4 * 0x7C00; i++) {
+        const bool wide = i & 1;
+        const uint16_t bits = (uint16_t)(i / 4 | (i & 2) << 14);
+        const double low = half_value(bits), high = half_value(bits + 1);
+        const double tie = (low + (isinf(high) ? copysign(65536, high) : high)) / 2;
+        assert_narrows(low, wide, low);
+        assert_narrows(tie, wide, bits % 2 ? high : low);
+        assert_narrows(wide ? nextafter(tie, low) : nextafterf((float)tie, (float)low), wide, low);
+        assert_narrows(wide ? nextafter(tie, high) : nextafterf((float)tie, (float)high), wide, high);
+    }
+    for (int wide = 0; wide < 2; wide++) {
+        assert_narrows(NAN, wide, NAN);
+        assert_narrows(-INFINITY, wide, -INFINITY);
+        assert_narrows(wide ? DBL_MAX : FLT_MAX, wide, INFINITY);
+        assert_narrows(wide ? -DBL_MIN : -FLT_MIN, wide, -0.0);
+    }
+}
+
+#define TEST(name, type, wide)                                                                                         \
+    {                                                                                                                  \
+        #name " " #type, test_function, NULL, NULL, &(Subject) { encc_##name##_##type, name##l, wide }                 \
+    }
+#define TEST_BOTH(name) TEST(name, f32, false), TEST(name, f64, true)
+
+int main(void) {
+    if (encc_level() < TESTED_LEVEL)
+        return SKIPPED;
+    const struct CMUnitTest tests[] = {TEST_BOTH(exp),
+                                       TEST_BOTH(expm1),
+                                       TEST_BOTH(log),
+                                       TEST_BOTH(log1p),
+                                       TEST_BOTH(tanh),
+                                       TEST_BOTH(sigmoid),
+                                       TEST(erf, f32, false),
+                                       cmocka_unit_test(test_every_half_widens),
+                                       cmocka_unit_test(test_narrowing_rounds_to_even)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,141 @@
+/* Panels of random shapes against plain products: every wanted sum arrives once, with the same bits on any threads. */
+#include "tests/kernels/common.h"
+
+#include <string.h>
+
+#ifndef CASES
+#define CASES 60
+#endif
+enum { MOST_PRODUCTS = 6000000 };
+
+typedef struct Case {
+    const Variant *variant;
+    Panel panel;
+    Matrices weights;
+    int64_t rows, matrices, segments;
+    double *sums;     /* [row, gate, column] */
+    int64_t *arrived; /* columns of each row */
+} Case;
+
+static void record(Frame *frame, const int64_t *arguments, const void *tile, int64_t tile_stride,
+                   const int64_t *coordinates, int64_t rows, int64_t first, int64_t end) {
+    (void)frame;
+    const Case *c = (const Case *)arguments;
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t row = 0;
+        for (int64_t axis = 0; axis < c->panel.axis_count; axis++)
+            row = row * c->panel.axes[axis].size + *coordinates++;
+        read_tile_row(&c->weights, (const char *)tile + i * tile_stride, first, end,
+                      c->sums + row * c->panel.gates * c->panel.columns);
+        __atomic_fetch_add(&c->arrived[row], end - first, __ATOMIC_RELAXED);
+    }
+}
+
+/* Small, large or, rarely, nothing. */
+static int64_t random_size(int64_t large) {
+    return random_between(0, 30) ? random_between(1, random_between(0, 1) ? large : large / 16 + 2) : 0;
+}
+
+static int64_t random_axes(PanelAxis *axes, int64_t count, int64_t large) {
+    int64_t product = 1;
+    for (int64_t axis = 0; axis < count; axis++)
+        product *= axes[axis].size = random_size(large);
+    return product;
+}
+
+static bool choose_sizes(Case *c) {
+    Panel *panel = &c->panel;
+    *panel = (Panel){.epilogue = record, .arguments = (const int64_t *)c, .columns = random_size(300)};
+    panel->gates = random_between(0, 1) ? 1 : random_between(2, PANEL_MAX_GATES);
+    panel->segment_axis_count = random_between(0, 1) ? 0 : random_between(1, PANEL_MAX_SEGMENT_AXES);
+    panel->run = random_size(random_between(0, 2) ? 200 : 1700);
+    panel->axis_count = random_between(0, 3) ? random_between(1, 2) : random_between(0, PANEL_MAX_AXES);
+    panel->batch_axis_count = random_between(0, 2) ? 0 : random_between(0, panel->axis_count);
+    panel->position = random_between(0, 3);
+    panel->recurs = !random_between(0, 4);
+    int64_t row_axes = panel->axis_count - panel->batch_axis_count;
+    c->segments = random_axes(panel->segment_axes, panel->segment_axis_count, 7);
+    c->matrices = random_axes(panel->axes, panel->batch_axis_count, 3);
+    c->rows = c->matrices * random_axes(panel->axes + panel->batch_axis_count, row_axes, row_axes > 1 ? 20 : 400);
+    return (c->rows + 8 * c->matrices) * (panel->columns * panel->gates + 8) * (panel->run * c->segments + 8) *
+               step_elements(c->variant->format) <
+           MOST_PRODUCTS;
+}
+
+/* Strides may overlap rows, as a convolution's do, repeat them, or run backwards. */
+static void random_strides(PanelAxis *axes, int64_t count, int64_t unit, int64_t *lowest, int64_t *highest) {
+    for (PanelAxis *axis = axes; axis < axes + count; axis++) {
+        axis->stride = random_between(-20, 100) * unit;
+        *(axis->stride < 0 ? lowest : highest) += axis->size ? axis->stride * (axis->size - 1) : 0;
+    }
+}
+
+static void choose_data(Case *c) {
+    Panel *panel = &c->panel;
+    const Format format = c->variant->format;
+    int64_t lowest = 0, highest = panel->run * step_bytes(format), unit = element_bytes(format);
+    random_strides(panel->axes, panel->axis_count, unit, &lowest, &highest);
+    random_strides(panel->segment_axes, panel->segment_axis_count, unit, &lowest, &highest);
+    char *a = guarded(highest - lowest);
+    for (int64_t i = 0; i < (highest - lowest) / unit; i++)
+        set_element(format, a, i, random_real());
+    panel->a = a - lowest;
+    int64_t depth = c->segments * panel->run * step_elements(format);
+    c->weights = random_matrices(format, c->matrices, depth, panel->gates, panel->columns);
+    panel->weights = c->weights.packed;
+    if (panel->batch_axis_count || panel->axis_count < 1 || panel->axis_count > 2 || random_between(0, 1))
+        return;
+    int64_t count = panel->axes[panel->axis_count - 1].size, *lengths = guarded(count * 8);
+    for (int64_t i = 0; i < count; i++)
+        lengths[i] = random_between(0, 4 + (panel->axis_count == 2 ? panel->axes[0].size : 0));
+    panel->lengths = lengths;
+}
+
+static int64_t offset_of(const PanelAxis *axes, int64_t count, int64_t index) {
+    int64_t offset = 0;
+    for (; count--; index /= axes[count].size)
+        offset += index % axes[count].size * axes[count].stride;
+    return offset;
+}
+
+static void check_rows(const Case *c) {
+    const Panel *panel = &c->panel;
+    const int64_t run_bytes = panel->run * step_bytes(c->variant->format);
+    char *dense = guarded(c->segments * run_bytes);
+    for (int64_t row = 0; row < c->rows; row++) {
+        int64_t count = panel->lengths ? panel->axes[panel->axis_count - 1].size : 0;
+        bool wanted = !count || panel->position + row / count < panel->lengths[row % count];
+        assert_int_equal(c->arrived[row], wanted ? panel->columns : 0);
+        const char *start = panel->a + offset_of(panel->axes, panel->axis_count, row);
+        for (int64_t i = 0; i < c->segments; i++)
+            memcpy(dense + i * run_bytes, start + offset_of(panel->segment_axes, panel->segment_axis_count, i),
+                   (size_t)run_bytes);
+        if (wanted)
+            assert_product(&c->weights, row / (c->rows / c->matrices), dense,
+                           c->sums + row * panel->gates * panel->columns);
+    }
+}
+
+static void multiply(Frame *frame, void *context) {
+    Case *c = context;
+    c->sums = guarded(c->rows * c->panel.gates * c->panel.columns * 8);
+    c->arrived = memset(guarded(c->rows * 8), 0, (size_t)c->rows * 8);
+    c->variant->panel(frame, &c->panel);
+}
+
+static void test_panels(void **state) {
+    for (int i = 0; i < CASES; i++, guarded_release()) {
+        Case c = {*state};
+        while (!choose_sizes(&c))
+            continue;
+        choose_data(&c);
+        with_threads(1, multiply, &c);
+        check_rows(&c);
+        const Case alone = c;
+        with_threads(i % 2 ? 2 : 5, multiply, &c);
+        assert_memory_equal(c.sums, alone.sums, (size_t)(c.rows * c.panel.gates * c.panel.columns * 8));
+        assert_memory_equal(c.arrived, alone.arrived, (size_t)c.rows * 8);
+    }
+}
+
+int main(void) { return run_for_each_variant(test_panels); }
