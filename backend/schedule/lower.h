@@ -63,9 +63,6 @@ void lower_panel(Lowering *l, const Node *node); /* also a matmul */
 /* Turns the panel that computes `next` from `state` into a sweep, if it can be one and would gain. */
 void try_sweep(Lowering *l, const Node *recurrence, const Value *state, const Value *next, View next_view);
 
-/* margins.c: for a matmul's left operand with that many axes of rows. */
-Margins find_margins(const Value *a, int rows);
-
 /* control.c */
 void lower_if(Lowering *l, const Node *node);
 void lower_recurrence(Lowering *l, const Node *node);

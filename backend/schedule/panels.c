@@ -1,8 +1,11 @@
 /* Matrix products as calls of the runtime's panel. `a` is read where it lies, so a convolution unfolds nothing. */
 #include "backend/schedule/lower.h"
 
+#include "ir/trace.h"
 #include "runtime/strategy.h"
 #include "support/diagnostics.h"
+
+enum { NARROWEST_MARGINS = 4 };
 
 static const char *format_of(const Value *a, Values gates) {
     switch (gates.items[0]->dtype) {
@@ -89,6 +92,23 @@ static View copy_rows(Lowering *l, View a, int rows, PanelStep *panel) {
         target.strides[axis] = copy.strides[axis];
     add_copy(l, a, target);
     return target;
+}
+
+/* The zero padding around a convolution's outermost taps, if there is enough to be worth skipping. */
+static Margins find_margins(const Value *a, int rows) {
+    PaddedWindow found = padded_window_of(a, rows);
+    if (!found.window)
+        return (Margins){0};
+    const Attributes *window = &found.window->attributes, *pad = &found.pad->attributes;
+    if (window->taps->lowest <= 1 || size_add(pad->before, pad->after)->lowest < NARROWEST_MARGINS)
+        return (Margins){0};
+    for (int row_axis = 0; row_axis < rows; row_axis++) {
+        int axis = row_axis;
+        if (maker_of_axis(a, &axis) == found.window && axis == window->axis)
+            return (Margins){window->stride, window->dilation, pad->before,
+                             found.pad->operands.items[0]->shape.dims[pad->axis], row_axis};
+    }
+    return (Margins){0};
 }
 
 static void describe_rows(Lowering *l, const Value *operand, Shape products, PanelStep *panel) {

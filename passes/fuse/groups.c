@@ -17,8 +17,9 @@ struct Member {
     int position, segment, depth;
     bool fusible, yielded;
     Members users;
-    Members gates;      /* of the first of some matmuls with one left operand: all of them */
-    Member *first_gate; /* of each of those */
+    const Node *recurrence; /* the one that it feeds, if any, through elementwise work */
+    Members gates;          /* of the first of some matmuls with one left operand: all of them */
+    Member *first_gate;     /* of each of those */
 
     /* A tree of members. The rest describes the group, and counts only at the root. */
     Member *parent;
@@ -56,11 +57,12 @@ static void note_use(Value *value, void *context) {
         PUSH(maker->users, user);
 }
 
-/* Gates run where the first one stands, so their weights must exist by then. */
+/* Gates run where the first one stands, so their weights must exist by then. Those that were hoisted out of different
+ * recurrences stay apart, so that each panel can follow its own through time. */
 static void find_fellow_gates(const Grouping *grouping, Map *panels, Member *member) {
     const Node *node = member->node;
     const Value *weights = node->operands.items[1];
-    const void *key[] = {node->operands.items[0], shape_count(weights->shape),
+    const void *key[] = {node->operands.items[0], member->recurrence, shape_count(weights->shape),
                          weights->shape.dims[weights->shape.rank - 1]};
     Member *first = map_get(panels, (const void *)key, sizeof key), *maker = maker_of(grouping, weights);
     const Value *others = first ? first->node->operands.items[1] : NULL;
@@ -77,7 +79,6 @@ static void find_fellow_gates(const Grouping *grouping, Map *panels, Member *mem
 
 static Grouping list_members(const Region *region, const Map *apart) {
     Grouping grouping = {0};
-    Map panels = {0};
     int segment = 0;
     FOR_EACH(node, region->nodes) {
         segment += (node->op == OP_MEASURE || node->op == OP_CHECK) && !node_is_planned(node);
@@ -96,13 +97,24 @@ static Grouping list_members(const Region *region, const Map *apart) {
         PUSH(grouping.all, member);
         node_visit_inputs(node, note_use, &grouping);
         map_put_pointer(&grouping.members, node, member);
-        if (member->fusible && member->has_matmul)
-            find_fellow_gates(&grouping, &panels, member);
     }
     FOR_EACH(yield, region->yields)
         if (maker_of(&grouping, yield))
             maker_of(&grouping, yield)->yielded = true;
     return grouping;
+}
+
+static void find_gates(const Grouping *grouping) {
+    for (int i = grouping->all.count - 1; i >= 0; i--) {
+        Member *member = grouping->all.items[i];
+        const Member *user = member->users.count ? member->users.items[0] : NULL;
+        if (user && (user->node->op == OP_RECURRENCE || op_is_elementwise(user->node->op)))
+            member->recurrence = user->node->op == OP_RECURRENCE ? user->node : user->recurrence;
+    }
+    Map panels = {0};
+    FOR_EACH(member, grouping->all)
+        if (member->fusible && member->has_matmul)
+            find_fellow_gates(grouping, &panels, member);
 }
 
 static bool can_feed(const Member *maker, const Member *user) {
@@ -236,6 +248,7 @@ static Map collect_groups(const Grouping *grouping) {
 
 Map find_groups(const Region *region, const Map *apart) {
     Grouping grouping = list_members(region, apart);
+    find_gates(&grouping);
     for (int i = grouping.all.count - 1; i >= 0; i--) {
         Member *member = grouping.all.items[i];
         if (member->first_gate == member)

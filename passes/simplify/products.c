@@ -1,4 +1,5 @@
 /* Reductions and matmuls that do less work than they seem to. */
+#include "ir/trace.h"
 #include "passes/magnitude.h"
 #include "passes/simplify/rules.h"
 
@@ -11,31 +12,15 @@ Value *simplify_reduce(Builder *b, Value *x, Axes axes, Fold fold) {
     return build_reduce(b, x, axes, fold);
 }
 
-/* Follows an axis back through the views and pads that leave it alone, to the node that does not. */
-static const Node *maker_of_axis(const Value *x, int *axis) {
-    for (int steps = 0; steps < 2 * MAX_RANK && x->node; steps++, x = x->node->operands.items[0]) {
-        const Attributes *a = &x->node->attributes;
-        if (x->node->op == OP_TRANSPOSE)
-            *axis = a->order.items[*axis];
-        else if (x->node->op == OP_WINDOW && !a->padding && *axis != a->axis && *axis != a->axis + 1)
-            *axis -= *axis > a->axis;
-        else if (x->node->op != OP_PAD || *axis == a->axis || !value_is_all(x->node->operands.items[1], 0))
-            break;
-    }
-    return x->node;
-}
-
 /* Narrows first <= tap < end to the taps that meet something other than zero padding. */
 static void find_live_taps(const Value *x, int axis, int64_t *first, int64_t *end) {
-    const Node *window = maker_of_axis(x, &axis);
-    if (!window || window->op != OP_WINDOW || window->attributes.padding || axis != window->attributes.axis + 1)
+    PaddedWindow found = padded_window_of(x, axis);
+    const Node *window = found.window, *pad = found.pad;
+    if (!window)
         return;
-    Size length = window->results.items[0]->shape.dims[--axis];
-    const Node *pad = maker_of_axis(window->operands.items[0], &axis);
-    if (!pad || pad->op != OP_PAD || pad->attributes.axis != axis || !value_is_all(pad->operands.items[1], 0))
-        return;
+    Size length = window->results.items[0]->shape.dims[window->attributes.axis];
     Size stride = window->attributes.stride, dilation = window->attributes.dilation;
-    Size before = pad->attributes.before, size = pad->operands.items[0]->shape.dims[axis];
+    Size before = pad->attributes.before, size = pad->operands.items[0]->shape.dims[pad->attributes.axis];
     if (!shape_is_static(SHAPE(length, stride, dilation, before, size)) || length->constant < 1)
         return;
     int64_t last_start = (length->constant - 1) * stride->constant;
@@ -92,5 +77,5 @@ Value *simplify_matmul(Builder *b, Value *x, Value *weights, int depth) {
     if (x->dtype == weights->dtype && batch > 0 && !weights->tensor &&
         size_is(shape_product(x->shape, batch, x->shape.rank - depth), 1))
         return multiply_row(b, x, weights);
-    return dropped ? build_matmul(b, x, weights, depth) : NULL;
+    return dropped ? build_matmul(b, x, weights, depth) : depth == 1 ? multiply_before_flattening(b, x, weights) : NULL;
 }

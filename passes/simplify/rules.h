@@ -11,6 +11,11 @@ Value *simplify_concat(Builder *b, Values parts, int axis);
 Value *simplify_reduce(Builder *b, Value *x, Axes axes, Fold fold);
 Value *simplify_matmul(Builder *b, Value *x, Value *weights, int depth);
 
+/* An elementwise node on regrouped rows, done before they are regrouped. */
+Value *compute_before_reshape(Builder *b, const Node *node, Values operands);
+/* A matmul of depth 1 over transposed and flattened axes, as one over those axes where they lie. */
+Value *multiply_before_flattening(Builder *b, Value *x, Value *weights);
+
 /* As build_slice, but looking into what made x. Never NULL. */
 Value *slice_simply(Builder *b, Value *x, int axis, Size start, Size length);
 

@@ -21,8 +21,11 @@ static bool inline_decided_branch(Rewriter *r, const Node *node, const Value *co
 static Value *simpler_value(Rewriter *r, const Node *node, Values operands) {
     Builder *b = &r->builder;
     const Attributes *a = &node->attributes;
-    if (op_is_elementwise(node->op))
-        return simplify_elementwise(b, node, operands, map_get_pointer(r->context, node->results.items[0]) != NULL);
+    if (op_is_elementwise(node->op)) {
+        Value *simpler =
+            simplify_elementwise(b, node, operands, map_get_pointer(r->context, node->results.items[0]) != NULL);
+        return simpler ? simpler : compute_before_reshape(b, node, operands);
+    }
     if (op_is_view(node->op))
         return simplify_view(r, node, operands);
     switch (node->op) {

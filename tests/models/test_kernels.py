@@ -46,7 +46,7 @@ def test_sweeps_serve_rows_that_join_and_leave(kind, width, attributes):
 
 
 def test_a_recurrence_keeps_one_block_of_its_projected_inputs():
-    library = build(recurrent("LSTM", 8, 64))
+    library = build(recurrent("LSTM", 8, 64, direction="bidirectional"))
     assert workspace(library, frames(8, 10_000)) == workspace(library, frames(8, 1000))
 
 
@@ -88,6 +88,15 @@ def test_sums_over_an_outer_axis_take_several_vectors_together():
     x = g.input("x", ["rows", "columns"])
     g.output(g.op("ReduceSum", g.op("Mul", x, x), [0]), g.op("ReduceMax", x, axes=[0]))
     check(g, *({"x": normal(5, columns)} for columns in (1, 63, 64, 65, 147, 2100)))
+
+
+def test_a_flattened_feature_map_is_multiplied_where_it_lies():
+    g = Builder()
+    maps = g.op("Conv", g.input("x", ["batch", 2, 7, "time"]), g.weights(6, 2, 3, 3))
+    frames_first = g.op("Transpose", g.op("Reshape", maps, [0, 30, -1]), perm=[2, 0, 1])
+    g.output(g.op("MatMul", frames_first, g.weights(30, 9)))
+    check(g, {"x": normal(2, 2, 7, 11)})
+    assert "reshape" not in encc("opt", save(g), "--passes", "all").stdout
 
 
 def test_a_small_embedding_is_multiplied_at_compile_time():
