@@ -56,6 +56,11 @@ static bool is_complement(const Value *a, const Value *b) {
     const Node *difference = value_made_by(a, OP_SUB);
     if (difference)
         return value_is_all(difference->operands.items[0], 1) && difference->operands.items[1] == b;
+    for (int i = 0; value_made_by(a, OP_ADD) && i < 2; i++) {
+        const Node *minus = value_made_by(a->node->operands.items[i], OP_NEG);
+        if (minus && minus->operands.items[0] == b && value_is_all(a->node->operands.items[!i], 1))
+            return true;
+    }
     if (!value_made_by(a, OP_CAST) || !value_made_by(b, OP_CAST))
         return false;
     const Node *negation = value_made_by(a->node->operands.items[0], OP_NOT);

@@ -261,10 +261,16 @@ static bool split(Rewriter *r, Node *node, Values operands) {
     return false; /* the whole is copied too, and pruned if nothing needs it */
 }
 
+static void note_slice(Node *node, void *found) { *(bool *)found |= sliced_value(node, &(Part){0}) != NULL; }
+
 Graph *split_gates(Graph *graph, const PassOptions *options) {
     (void)options;
     if (region_has_recurrence(graph->body))
         graph = rewrite_graph(graph, split_concat, &(Map){0});
+    bool has_slice = false;
+    region_visit_nodes(graph->body, note_slice, &has_slice);
+    if (!has_slice)
+        return graph;
     Splitter splitter = {0};
     find_demands(&splitter, graph->body);
     return rewrite_graph(graph, split, &splitter);

@@ -84,7 +84,9 @@ static Role literal_role(const Step *step, const Value *literal) {
         size_visit_symbols(literal->elements[i], note_symbol, &mentions);
         linear &= size_is_linear_in(literal->elements[i], step->node->attributes.symbol, &slope, &rest);
     }
-    if (mentions.measured || !linear)
+    /* No sequence backs the position, so a length that is only a bound may be far too large to store values for. */
+    const Attributes *loop = &step->node->attributes;
+    if (mentions.measured || !linear || (mentions.position && (loop->stops || loop->length->running)))
         return ROLE_SERIAL;
     return mentions.position ? ROLE_SCANNED : ROLE_INVARIANT;
 }
@@ -196,7 +198,7 @@ static bool is_convex(Size condition, const Symbol *position) {
     return convex;
 }
 
-static Size at_position(const Step *step, Size size, Size position) {
+Size step_size_at(const Step *step, Size size, Size position) {
     Map replacements = {0};
     map_put_pointer(&replacements, step->node->attributes.symbol, position);
     return size_substitute(size, &replacements);
@@ -205,7 +207,7 @@ static Size at_position(const Step *step, Size size, Size position) {
 /* What the check requires of the whole loop, at one end of it. */
 static Size condition_at(const Step *step, const Node *check, Size position) {
     Size no_steps = size_at_most(step->node->attributes.length, size_of(0));
-    return size_or(no_steps, at_position(step, check->attributes.condition, position));
+    return size_or(no_steps, step_size_at(step, check->attributes.condition, position));
 }
 
 static bool check_can_move(const Step *step, const Node *check) {
@@ -264,7 +266,7 @@ Step step_of(const Node *recurrence) {
 static void move_check(Rewriter *r, const Step *step, const Node *check, Size position) {
     Sizes shown = {0};
     FOR_EACH(size, check->attributes.shown)
-        PUSH(shown, rewritten_size(r, at_position(step, size, position)));
+        PUSH(shown, rewritten_size(r, step_size_at(step, size, position)));
     r->builder.origin = check->origin;
     build_check(&r->builder, rewritten_size(r, condition_at(step, check, position)), check->attributes.status,
                 check->attributes.message, shown);

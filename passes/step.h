@@ -26,6 +26,9 @@ Step step_of(const Node *recurrence);
 Role step_node_role(const Step *step, const Node *node);
 Role step_role(const Step *step, const Value *value);
 
+/* A size of the step at a given position. */
+Size step_size_at(const Step *step, Size size, Size position);
+
 /* Whether the node could be computed for all steps at once, if its operands were at hand for all steps. */
 bool step_can_batch(const Step *step, const Node *node);
 

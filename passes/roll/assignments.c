@@ -1,6 +1,7 @@
 /* `result[t] = h` carries the whole result as a state and copies it at every step. If nothing else reads that state,
  * the step can output its indices and updates, and one scatter after the loop applies them in the same order.
- * Where the index is the position, the updates are simply the rows of the result. */
+ * Where the indices run through a block of the result once, the updates are that block, transposed. */
+#include "passes/roll/grid.h"
 #include "passes/roll/roll.h"
 
 typedef struct Assignment {
@@ -59,35 +60,78 @@ static Value *in_order(Builder *b, const Step *step, Value *sequence) {
     return build_reshape(b, sequence, shape_with(shape_remove(sequence->shape, 0), 0, count));
 }
 
-/* The updates between the rows that they leave alone, or NULL unless the index is plus or minus the position. */
-static Value *as_rows(Rewriter *r, const Step *step, const Node *scatter, Value *target, Value *updates) {
+/* Orders a grid's axes so that it counts up by one. Returns false if no order does. */
+static bool find_dense_order(const Grid *grid, int *order) {
+    Size expected = size_of(1);
+    Axes placed = 0;
+    for (int slot = grid->shape.rank - 1; slot >= 0; slot--) {
+        int found = -1;
+        for (int axis = 0; axis < grid->shape.rank; axis++)
+            if (!(placed & AXIS(axis)) &&
+                (size_is(grid->shape.dims[axis], 1) || (found < 0 && grid->strides[axis] == expected)))
+                found = axis;
+        if (found < 0)
+            return false;
+        order[slot] = found;
+        placed |= AXIS(found);
+        expected = size_multiply(expected, grid->shape.dims[found]);
+    }
+    return true;
+}
+
+/* The indices of all steps as one grid, whose axis 0 is the position: counted from the end if `flipped` is set. */
+static bool find_whole_grid(const Rewriter *r, const Step *step, const Value *indices, Grid *whole, bool *flipped) {
+    const Grid *grid = grid_of(indices);
+    const Symbol *position = step->node->attributes.symbol;
+    if (!grid || grid->shape.rank + 1 >= MAX_RANK || step->measured.count)
+        return false;
+    Size length = step->node->attributes.length;
+    Size first = step_size_at(step, grid->offset, size_of(0));
+    Size slope = size_subtract(step_size_at(step, grid->offset, size_of(1)), first);
+    if (size_add(first, size_multiply(slope, position->size)) != grid->offset)
+        return false;
+    *flipped = slope->highest <= 0;
+    *whole = (Grid){rewritten_shape(r, shape_insert(grid->shape, 0, length)),
+                    rewritten_size(r, *flipped ? step_size_at(step, grid->offset, size_plus(length, -1)) : first),
+                    {rewritten_size(r, size_times(slope, *flipped ? -1 : 1))}};
+    for (int axis = 0; axis < grid->shape.rank; axis++) {
+        if (size_mentions(grid->strides[axis], position) || size_mentions(grid->shape.dims[axis], position))
+            return false;
+        whole->strides[axis + 1] = rewritten_size(r, grid->strides[axis]);
+    }
+    return true;
+}
+
+/* The updates between the rows that they leave alone, or NULL unless they replace a block of rows, each once. */
+static Value *as_block(Rewriter *r, const Step *step, const Node *scatter, Value *target, Value *updates) {
     Builder *b = &r->builder;
-    const Size *index = value_sizes(scatter->operands.items[1]);
-    int64_t slope;
-    Size first, length = updates->shape.dims[0], rows = target->shape.dims[0];
-    if (!index || !size_is(updates->shape.dims[1], 1) || scatter->attributes.fold != FOLD_NONE ||
-        !size_is_linear_in(index[0], step->node->attributes.symbol, &slope, &first) || (slope != 1 && slope != -1) ||
-        step_role(step, literal_size(first)) != ROLE_INVARIANT)
+    Grid grid;
+    bool flipped;
+    int order[MAX_RANK];
+    if (scatter->attributes.fold != FOLD_NONE ||
+        !find_whole_grid(r, step, scatter->operands.items[1], &grid, &flipped) || !find_dense_order(&grid, order))
         return NULL;
-    first = rewritten_size(r, first);
-    if (slope < 0)
-        first = size_subtract(first, size_plus(length, -1));
-    Size end = size_add(first, length);
-    if (!size_is(size_at_most(size_of(0), first), 1) || !size_is(size_at_most(end, rows), 1))
+    Size count = shape_count(grid.shape), end = size_add(grid.offset, count), rows = target->shape.dims[0];
+    if (!size_is(size_at_most(size_of(0), grid.offset), 1) || !size_is(size_at_most(end, rows), 1) ||
+        grid.shape.rank + target->shape.rank > MAX_RANK)
         return NULL;
-    updates = build_squeeze(b, updates, 1);
-    return build_concat(b,
-                        VALUES(build_slice(b, target, 0, size_of(0), first),
-                               slope < 0 ? build_flip(b, updates, 0) : updates,
-                               build_slice(b, target, 0, end, size_subtract(rows, end))),
-                        0);
+    Shape shape = grid.shape;
+    for (int axis = 1; axis < target->shape.rank; axis++) {
+        order[shape.rank] = shape.rank;
+        shape = shape_append(shape, target->shape.dims[axis]);
+    }
+    updates = build_reshape(b, updates, shape);
+    updates = build_transpose(b, flipped ? build_flip(b, updates, 0) : updates, order);
+    Value *before = build_slice(b, target, 0, size_of(0), grid.offset);
+    Value *after = build_slice(b, target, 0, end, size_subtract(rows, end));
+    return build_concat(b, VALUES(before, build_reshape(b, updates, shape_with(target->shape, 0, count)), after), 0);
 }
 
 static Value *assign_all(Rewriter *r, const Step *step, const Assignment *found, Value *initial, Values sequences) {
     Builder *b = &r->builder;
     b->origin = found->scatter->origin;
     Value *target = apply_views(r, found->before, initial);
-    Value *written = as_rows(r, step, found->scatter, target, sequences.items[1]);
+    Value *written = as_block(r, step, found->scatter, target, sequences.items[1]);
     if (!written)
         written = build_scatter(b, target, in_order(b, step, sequences.items[0]), in_order(b, step, sequences.items[1]),
                                 found->scatter->attributes.fold);

@@ -12,6 +12,7 @@ enum {
     LABEL_DEPTH = 3,
     MAX_SEARCH = 4096,       /* ancestors looked at from one node */
     MAX_PARTNERS = 3,        /* a step may use the same weights this many times */
+    MAX_STACKS = 4,          /* concats that are tried as a chain's outputs */
     MAX_FAILURES = 3,        /* of one label */
     MAX_GUESSED_STATES = 4,  /* up to here, every choice of initial states to be zero is tried */
     MIN_STEPS_IF_PLAIN = 16, /* without inputs or a matmul, a few repetitions are more likely a formula than a loop */
@@ -21,6 +22,7 @@ typedef struct Chain {
     const Pattern *pattern;
     Values initial;
     int count;
+    Values outputs;   /* the pattern's values that a concat collects */
     Values lanes;     /* the pattern's values that depend on a state */
     int64_t ready;    /* the order of the last node that the loop needs */
     Values sequences; /* one for each lane, once the loop is built */
@@ -40,8 +42,9 @@ typedef struct Finder {
     Workbench *bench;
     const PassOptions *options;
     const Region *region;
-    Map labels; /* of values */
-    Map places; /* of values */
+    Map labels;   /* of values */
+    Map places;   /* of values */
+    Nodes stacks; /* the long concats after the node at hand, nearest last */
 } Finder;
 
 /* What a node computes, but for where a slice starts. */
@@ -66,8 +69,7 @@ static void label_values(Finder *f) {
             hash[depth] = hash[0];
         FOR_EACH(operand, node->operands) {
             const uint64_t *deeper = map_get_pointer(&hashes, operand);
-            bool may_count = value_is_literal(operand) && size_is(shape_count(operand->shape), 1);
-            uint64_t leaf = may_count ? 0 : (uintptr_t)operand;
+            uint64_t leaf = literal_may_count(operand) ? 0 : (uintptr_t)operand;
             for (int depth = 1; depth <= LABEL_DEPTH; depth++)
                 hash[depth] = hash_bytes(deeper ? &deeper[depth - 1] : &leaf, sizeof leaf, hash[depth]);
         }
@@ -141,13 +143,6 @@ static int states_replaced_by(const Pattern *pattern, int last) {
     return count;
 }
 
-static Values values_at(const Map *built, Values values) {
-    Values found = {0};
-    FOR_EACH(value, values)
-        PUSH(found, map_get_pointer(built, value));
-    return found;
-}
-
 /* The last step lacks the work that only a further step would need, so the pattern may do that work one step late,
  * from more states than the cell has. This builds the missing end of the last step, and compares again. */
 static const Pattern *complete_last_step(Finder *f, const Pattern *pattern, Values *roots, Values *earlier) {
@@ -166,12 +161,15 @@ static const Pattern *complete_last_step(Finder *f, const Pattern *pattern, Valu
         Map built = pattern_build(&part, &f->bench->builder, NULL, pattern->next_states, size_of(1));
         FOR_EACH(node, part.nodes) {
             const Value *value = map_get_pointer(&built, node->results.items[0]);
-            if (value->node && !workbench_order(f->bench, value))
-                number_put(&f->bench->order, value->node, ++f->bench->nodes);
+            if (value->node)
+                workbench_add(f->bench, value->node);
         }
         PUSH(*roots, map_get_pointer(&built, late));
         PUSH(*earlier, late);
-        return pattern_find(f->bench, f->region, *roots, *earlier);
+        const Pattern *better = pattern_find(f->bench, f->region, *roots, *earlier);
+        if (better && better->states.count < pattern->states.count)
+            return better;
+        roots->count = --earlier->count;
     }
     return NULL;
 }
@@ -238,15 +236,20 @@ static bool step_back(Trial *t, Values ends) {
 
 typedef LIST(Map) Steps; /* last to first */
 
+/* Whether a step is in the graph, with all of its outputs, and belongs to no other chain. */
 static bool is_fresh(const Finder *f, const Chain *chain, const Map *built) {
-    bool computes = false;
+    FOR_EACH(next, chain->pattern->next_states)
+        if (map_get_pointer(&f->places, map_get_pointer(built, next)))
+            return false;
+    FOR_EACH(output, chain->outputs)
+        if (!workbench_order(f->bench, map_get_pointer(built, output)))
+            return false;
     FOR_EACH(lane, chain->lanes) {
         const Value *value = map_get_pointer(built, lane);
-        if (map_get_pointer(&f->places, value))
-            return false;
-        computes |= value->region == f->region && value_made_by(value, lane->node->op);
+        if (value->region == f->region && value_made_by(value, lane->node->op))
+            return true;
     }
-    return computes;
+    return false;
 }
 
 static Steps follow_back(Finder *f, Chain *chain) {
@@ -284,11 +287,30 @@ static void claim(Finder *f, Chain *chain, Steps steps) {
         FOR_EACH(lane, chain->lanes) {
             const Value *value = map_get_pointer(&built, lane);
             Place place = {chain, lane_index, chain->count - 1 - built_index};
-            /* In the first step, folding can make several lanes one value. A state's lane is the one that is read. */
-            bool taken = map_get_pointer(&f->places, value) && index_of(chain->pattern->next_states, lane) < 0;
-            bool own = value_made_by(value, lane->node->op) || index_of(chain->pattern->next_states, lane) >= 0;
-            if (value->region == f->region && own && !taken)
+            /* What the first step computes from its initial states alone may be shared with other chains. */
+            bool own = place.step > 0 || index_of(chain->pattern->next_states, lane) >= 0 ||
+                       index_of(chain->outputs, lane) >= 0;
+            if (value->region == f->region && own && !map_get_pointer(&f->places, value))
                 map_put_pointer(&f->places, value, duplicate(&place, sizeof place));
+        }
+}
+
+/* Adds to the pattern what the last step computes only for a concat to collect, at either end of it. */
+static void add_outputs(Finder *f, Chain *chain, Values roots, Values earlier) {
+    for (int i = f->stacks.count - 1; i >= 0 && i >= f->stacks.count - MAX_STACKS; i--)
+        for (int at_end = 0; at_end < 2; at_end++) {
+            Values parts = f->stacks.items[i]->operands;
+            Value *output = at_end ? LAST(parts) : parts.items[0];
+            PUSH(roots, output);
+            PUSH(earlier, parts.items[at_end ? parts.count - 2 : 1]);
+            const Pattern *wider = pattern_find(f->bench, f->region, roots, earlier);
+            if (wider && wider->states.count == chain->pattern->states.count && set_has(&wider->serial, output) &&
+                index_of(wider->states, output) < 0) {
+                chain->pattern = wider;
+                PUSH(chain->outputs, output);
+            } else {
+                roots.count = --earlier.count;
+            }
         }
 }
 
@@ -299,11 +321,12 @@ static bool try_chain(Finder *f, Value *end, Value *partner) {
     const Pattern *pattern = pattern_find(f->bench, f->region, roots, earlier);
     if (!pattern || index_of(pattern->states, partner) < 0 || (f->options->stream && pattern_is_dynamic(pattern)))
         return false;
-    for (const Pattern *better;
-         (better = complete_last_step(f, pattern, &roots, &earlier)) && better->states.count < pattern->states.count;)
-        pattern = better;
     Chain *chain = NEW(Chain);
     chain->pattern = pattern;
+    while ((pattern = complete_last_step(f, chain->pattern, &roots, &earlier)))
+        chain->pattern = pattern;
+    add_outputs(f, chain, roots, earlier);
+    pattern = chain->pattern;
     bool multiplies = false;
     FOR_EACH(node, pattern->nodes) {
         multiplies |= node->op == OP_MATMUL;
@@ -323,10 +346,14 @@ static void find_chains(Finder *f, Region *region) {
             find_chains(f, node->regions[i]);
     f->region = region;
     f->labels = (Map){0};
+    f->stacks = (Nodes){0};
     label_values(f);
     workbench_enter(f->bench, region);
     for (int i = region->nodes.count - 1; i >= 0 && f->bench->budget > 0; i--) {
-        Values results = region->nodes.items[i]->results;
+        Node *node = region->nodes.items[i];
+        if (node->op == OP_CONCAT && node->operands.count >= MIN_STEPS)
+            PUSH(f->stacks, node);
+        Values results = node->results;
         Label *label = results.count ? map_get_pointer(&f->labels, results.items[0]) : NULL;
         if (!label || label->members < 2 || label->failures == MAX_FAILURES ||
             map_get_pointer(&f->places, results.items[0]))

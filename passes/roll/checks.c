@@ -41,17 +41,20 @@ static bool can_merge(const Node *node) {
     return !defined_later;
 }
 
-static void find_families(Map *families, const Region *region) {
+/* Returns whether any family is large enough to merge. */
+static bool find_families(Map *families, const Region *region) {
+    bool found = false;
     FOR_EACH(node, region->nodes) {
         for (int i = 0; i < 2 && node->regions[i]; i++)
-            find_families(families, node->regions[i]);
+            found |= find_families(families, node->regions[i]);
         if (!can_merge(node))
             continue;
         Family *family = family_of(families, node);
-        family->members++;
+        found |= ++family->members >= MIN_STEPS;
         if (bounded_size(node)->constant < bounded_size(family->strictest)->constant)
             family->strictest = node;
     }
+    return found;
 }
 
 static bool merge(Rewriter *r, Node *node, Values operands) {
@@ -65,6 +68,5 @@ static bool merge(Rewriter *r, Node *node, Values operands) {
 
 Graph *merge_checks(Graph *graph) {
     Map families = {0};
-    find_families(&families, graph->body);
-    return rewrite_graph(graph, merge, &families);
+    return find_families(&families, graph->body) ? rewrite_graph(graph, merge, &families) : graph;
 }

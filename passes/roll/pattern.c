@@ -1,18 +1,32 @@
 /* Finding and building patterns. The comparison walks back from the roots, latest node first, and pairs the operands
- * of paired nodes. A value that is itself some other value's counterpart belongs to the step before: it is a state. */
+ * of paired nodes. A value that is itself some other value's counterpart belongs to the step before: it is a state,
+ * unless the two are equally deep, which shows that neither follows from the other. */
 #include "passes/roll/pattern.h"
 
 #include "ir/primitive.h"
+#include "passes/simplify/rules.h"
 
 #include <string.h>
 
 enum { MAX_PATTERN_NODES = 4096, BUDGET_PER_NODE = 64, BASE_BUDGET = 1 << 16 };
 
+void workbench_add(Workbench *bench, const Node *node) {
+    if (number_get(&bench->order, node))
+        return;
+    number_put(&bench->order, node, ++bench->nodes);
+    int64_t depth = 0;
+    FOR_EACH(operand, node->operands)
+        if (number_get(&bench->depth, operand) > depth)
+            depth = number_get(&bench->depth, operand);
+    FOR_EACH(result, node->results)
+        number_put(&bench->depth, result, depth + 1);
+}
+
 static void number_nodes(Workbench *bench, const Region *region) {
     FOR_EACH(node, region->nodes) {
         for (int i = 0; i < 2 && node->regions[i]; i++)
             number_nodes(bench, node->regions[i]);
-        number_put(&bench->order, node, ++bench->nodes);
+        workbench_add(bench, node);
     }
 }
 
@@ -50,15 +64,34 @@ static int64_t distance(Size later, Size earlier) {
     return size_is_constant(difference) ? difference->constant : 0;
 }
 
-/* A literal that counts steps, as in `t < lengths`. */
-static bool pair_literals(Comparison *c, const Node *user, int operand, const Value *value, const Value *earlier) {
-    if (!size_is(shape_count(value->shape), 1) || value->dtype == DTYPE_BOOL || !value_sizes(value) ||
-        !value_sizes(earlier))
+/* By how much each element of one literal exceeds the other's, if that is one whole number. Else 0. */
+static int64_t literal_distance(const Value *later, const Value *earlier) {
+    if (!literal_may_count(later) || !same_type(later, earlier))
+        return 0;
+    if (size_is(shape_count(later->shape), 1))
+        return value_sizes(later) && value_sizes(earlier) ? distance(value_sizes(later)[0], value_sizes(earlier)[0])
+                                                          : 0;
+    uint64_t first = 0;
+    for (int64_t i = 0; value_constant(earlier) && i < tensor_count(later->tensor); i++) {
+        uint64_t difference = (uint64_t)tensor_integer(later->tensor, i) - (uint64_t)tensor_integer(earlier->tensor, i);
+        if (i && difference != first)
+            return 0;
+        first = difference;
+    }
+    return (int64_t)first;
+}
+
+bool literal_may_count(const Value *value) {
+    if (!value_is_literal(value) || value->dtype == DTYPE_BOOL)
         return false;
-    int64_t slope = distance(value_sizes(value)[0], value_sizes(earlier)[0]);
-    /* Equal literals are one value, so the slope belongs to the use. */
-    number_put(&c->pattern->slopes, (const void *)&user->operands.items[operand], slope);
-    return slope != 0;
+    return size_is(shape_count(value->shape), 1) || (value->dtype == DTYPE_I64 && value_constant(value));
+}
+
+/* Equal literals are one value, so the slope belongs to the use. */
+static bool pair_literals(Comparison *c, Value *const *use, const Value *earlier) {
+    int64_t slope = literal_distance(*use, earlier);
+    number_put(&c->pattern->slopes, (const void *)use, slope);
+    return slope != 0 && slope >= -SIZE_LIMIT && slope <= SIZE_LIMIT;
 }
 
 static bool pair(Comparison *c, Value *value, Value *earlier) {
@@ -97,9 +130,8 @@ static bool pair_operands(Comparison *c, const Node *node, const Node *earlier) 
         Value *other = earlier->operands.items[operand_index];
         if (operand == other)
             continue;
-        if (value_is_literal(operand)
-                ? !same_type(operand, other) || !pair_literals(c, node, operand_index, operand, other)
-                : !pair(c, operand, other))
+        if (value_is_literal(operand) ? !pair_literals(c, &node->operands.items[operand_index], other)
+                                      : !pair(c, operand, other))
             return false;
     }
     return true;
@@ -139,9 +171,7 @@ Pattern *pattern_find(Workbench *bench, const Region *region, Values roots, Valu
     while (c.waiting.count) {
         Value *value = take_latest(&c), *later = map_get_pointer(&c.later, value);
         const Value *counterpart = map_get_pointer(&c.earlier, value);
-        if (later && workbench_order(bench, later) > workbench_order(bench, value) &&
-            !(value->node->op == OP_SLICE && counterpart->node->op == OP_SLICE &&
-              value->node->operands.items[0] == counterpart->node->operands.items[0])) {
+        if (later && number_get(&bench->depth, later) > number_get(&bench->depth, value)) {
             PUSH(pattern->states, value);
             PUSH(pattern->next_states, later);
             continue;
@@ -183,7 +213,8 @@ bool pattern_is_dynamic(const Pattern *pattern) {
     return false;
 }
 
-static Value *operand_at(const Pattern *pattern, Rewriter *r, const Map *built, Value *const *use, Size step) {
+static Value *operand_at(const Pattern *pattern, Builder *b, Rewriter *r, const Map *built, Value *const *use,
+                         Size step) {
     Value *value = map_get_pointer(built, *use);
     if (value)
         return value;
@@ -191,8 +222,22 @@ static Value *operand_at(const Pattern *pattern, Rewriter *r, const Map *built, 
     int64_t slope = number_get(&pattern->slopes, (const void *)use);
     if (!slope)
         return value;
+    if (!size_is(shape_count(value->shape), 1))
+        return build_binary(b, OP_ADD, value, literal_size(size_times(step, slope)));
     Size count = size_add(value_sizes(value)[0], size_times(step, slope));
     return literal_sizes(value->dtype, value->shape, &count);
+}
+
+/* Where a zero state makes a sum x + 0, simplify may have left just x. A value that the graph does not have has no
+ * uses. */
+static Value *build_simplified(Builder *b, const Node *draft, Shape shape) {
+    Value *value = build_node(b, draft).items[0];
+    const Value *computed = value_made_by(value, OP_BROADCAST) ? value->node->operands.items[0] : value;
+    const Node *node = computed->node;
+    if (!node || computed->uses || !op_is_elementwise(node->op))
+        return value;
+    Value *simpler = simplify_elementwise(b, node, node->operands, true);
+    return simpler ? build_broadcast(b, simpler, shape) : value;
 }
 
 Map pattern_build(const Pattern *pattern, Builder *b, Rewriter *r, Values states, Size step) {
@@ -206,14 +251,15 @@ Map pattern_build(const Pattern *pattern, Builder *b, Rewriter *r, Values states
         if (r)
             draft.attributes = attributes_substitute(node->op, &draft.attributes, &r->symbols);
         for (int i = 0; i < node->operands.count; i++)
-            PUSH(draft.operands, operand_at(pattern, r, &built, &node->operands.items[i], step));
+            PUSH(draft.operands, operand_at(pattern, b, r, &built, &node->operands.items[i], step));
         b->origin = node->origin;
-        map_put_pointer(&built, node->results.items[0], build_node(b, &draft).items[0]);
+        const Value *old = node->results.items[0];
+        map_put_pointer(&built, old, r ? build_node(b, &draft).items[0] : build_simplified(b, &draft, old->shape));
     }
     return built;
 }
 
-static Values look_up(const Map *built, Values values) {
+Values values_at(const Map *built, Values values) {
     Values found = {0};
     FOR_EACH(value, values)
         PUSH(found, map_get_pointer(built, value));
@@ -236,7 +282,7 @@ Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int cou
     Loop loop = {.attributes.length = size_of(count), .initial = rewritten_all(r, initial)};
     build_loop_begin(b, &loop);
     Map built = pattern_build(pattern, b, r, loop.states, size_plus(loop.position, 1 - count));
-    b->origin = LAST(pattern->nodes)->origin;
-    Values results = build_loop_end(b, &loop, look_up(&built, pattern->next_states), look_up(&built, chosen));
+    b->origin = (initial.count ? pattern->next_states.items[0]->node : LAST(pattern->nodes))->origin;
+    Values results = build_loop_end(b, &loop, values_at(&built, pattern->next_states), values_at(&built, chosen));
     return values_between(results, initial.count, results.count);
 }

@@ -13,6 +13,7 @@ typedef struct Workbench {
     Graph *graph;
     Builder builder; /* what it builds goes into a region that is thrown away */
     Map order;       /* of nodes, from 1; a node comes after its operands' nodes */
+    Map depth;       /* of values: the length of the longest path to them */
     int64_t nodes;
     int64_t budget; /* how many more nodes may be looked at, which keeps the search linear */
 } Workbench;
@@ -21,6 +22,8 @@ typedef struct Workbench {
 Workbench *workbench_for(const Graph *graph);
 /* Directs the builder to a scratch region within this one. */
 void workbench_enter(Workbench *bench, Region *region);
+/* Gives a node its order and depth, unless it has them. */
+void workbench_add(Workbench *bench, const Node *node);
 /* The order of the value's node, or 0. */
 int64_t workbench_order(const Workbench *bench, const Value *value);
 
@@ -34,6 +37,9 @@ typedef struct Pattern {
     int slices;         /* how many move */
 } Pattern;
 
+/* Whether it is a literal that can differ from step to step: the t of `t < lengths`, or indices that move with t. */
+bool literal_may_count(const Value *value);
+
 /* Compares each root with its counterpart in the step before. Returns NULL unless they are computed alike. */
 Pattern *pattern_find(Workbench *bench, const Region *region, Values roots, Values earlier);
 
@@ -45,6 +51,7 @@ bool pattern_is_dynamic(const Pattern *pattern);
 /* Builds one step, and returns a map from the pattern's values to that step's. With a rewriter, what the pattern
  * uses from outside is taken from its new graph. */
 Map pattern_build(const Pattern *pattern, Builder *b, Rewriter *r, Values states, Size step);
+Values values_at(const Map *built, Values values);
 /* Builds `count` steps that end with step 0 as a recurrence, and returns the sequences of the chosen values. */
 Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int count, Values chosen);
 

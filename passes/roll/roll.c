@@ -23,7 +23,9 @@ static Graph *tidy_loops(Graph *graph) {
 }
 
 Graph *roll_loops(Graph *graph, const PassOptions *options) {
-    graph = merge_checks(tidy_loops(graph));
+    if (region_has_recurrence(graph->body))
+        graph = tidy_loops(inline_single_steps(graph, options));
+    graph = merge_checks(graph);
     /* A layer that reads both directions of the one below can be rolled only after them. */
     for (int round = 0; round < MAX_ROUNDS; round++) {
         bool changed = false;

@@ -8,13 +8,15 @@
 /* Fewer repetitions than this are left as they are. */
 enum { MIN_STEPS = 4 };
 
+/* Replaces recurrences of one step that are cells of a longer loop by that step. */
+Graph *inline_single_steps(Graph *graph, const PassOptions *options);
 /* Removes the states that never change, and those that count steps. */
 Graph *remove_idle_states(Graph *graph, bool *changed);
 /* Turns slices at the position into scanned sequences. */
 Graph *scan_slices(Graph *graph, bool *changed);
 /* Turns states that are only assigned to into outputs. */
 Graph *collect_assignments(Graph *graph, bool *changed);
-/* Moves reshapes of states and flips of sequences out of loops, and reads a last output from the final state. */
+/* Moves reshapes of yields and flips of sequences out of loops, and reads a last output from the final state. */
 Graph *straighten_loops(Graph *graph, bool *changed);
 
 /* Of the checks that differ only in a constant bound, as those of unrolled steps do, keeps the strictest. */

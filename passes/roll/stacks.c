@@ -98,7 +98,15 @@ static bool replace_runs(Rewriter *r, Node *node, Values operands) {
     return rewrite_replace(r, node->results.items[0], build_concat(&r->builder, parts, node->attributes.axis));
 }
 
+static void note_stack(Node *node, void *found) {
+    *(bool *)found |= node->op == OP_CONCAT && node->operands.count >= MIN_STEPS;
+}
+
 Graph *roll_stacks(Graph *graph, const PassOptions *options, bool *changed) {
+    bool has_stack = false;
+    region_visit_nodes(graph->body, note_stack, &has_stack);
+    if (!has_stack)
+        return graph;
     Stacks stacks = {workbench_for(graph), options};
     find_stacks(&stacks, stacks.bench->graph->body);
     *changed |= stacks.runs.count > 0;

@@ -16,7 +16,8 @@ static Value *unflipped(Builder *b, Value *value) {
 /* A loop whose sequences are all flipped runs the other way over the originals. */
 static bool turn_around(Builder *b, Loop *loop) {
     Values sequences = {0};
-    if (loop->lengths || loop->attributes.stops || loop->attributes.reverse || !loop->sequences.count)
+    if (loop->lengths || loop->attributes.stops || loop->attributes.reverse || !loop->sequences.count ||
+        !loop->initial.count)
         return false;
     FOR_EACH(sequence, loop->sequences) {
         PUSH(sequences, unflipped(b, sequence));
@@ -28,18 +29,21 @@ static bool turn_around(Builder *b, Loop *loop) {
     return true;
 }
 
-/* What the step computes for a state, before any reshape to the shape in which it is carried. */
-static Value *computed_state(const Step *step, int state) {
-    Value *next = step->next_states.items[state];
+/* What the step computes for a yield, before any reshape to the shape in which it is carried or stored. */
+static Value *computed_yield(const Step *step, int index) {
+    Value *next = step->body->yields.items[index];
     const Node *reshape = value_made_by(next, OP_RESHAPE);
     if (!reshape || step->node->attributes.masked || step->measured.count || step->keeps_checks ||
-        (step->node->attributes.stops && !state))
+        (step->node->attributes.stops && !index))
         return next;
     Value *computed = reshape->operands.items[0];
     for (int axis = 0; axis < computed->shape.rank; axis++)
         if (size_mentions(computed->shape.dims[axis], step->node->attributes.symbol))
             return next;
-    return computed->node && shape_count(computed->shape) == shape_count(next->shape) ? computed : next;
+    return computed->node && computed->shape.rank + 1 < MAX_RANK &&
+                   shape_count(computed->shape) == shape_count(next->shape)
+               ? computed
+               : next;
 }
 
 static Value *shaped_like(Rewriter *r, Value *value, const Value *old) {
@@ -51,10 +55,11 @@ static bool straighten_loop(Rewriter *r, const Node *node, Values operands) {
     Loop loop = step_loop(r, &step, operands);
     bool turned = turn_around(&r->builder, &loop), reshaped = false;
     Values computed = {0};
-    FOR_EACH(next, step.next_states) {
-        PUSH(computed, computed_state(&step, next_index));
-        reshaped |= LAST(computed) != next;
-        loop.initial.items[next_index] = shaped_like(r, loop.initial.items[next_index], LAST(computed));
+    FOR_EACH(yield, step.body->yields) {
+        PUSH(computed, computed_yield(&step, yield_index));
+        reshaped |= LAST(computed) != yield;
+        if (yield_index < step.states.count)
+            loop.initial.items[yield_index] = shaped_like(r, loop.initial.items[yield_index], LAST(computed));
     }
     if (!turned && !reshaped)
         return false;
@@ -67,14 +72,13 @@ static bool straighten_loop(Rewriter *r, const Node *node, Values operands) {
     rewrite_replace_all(r, step.elements, loop.elements);
     FOR_EACH(inner, step.body->nodes)
         rewrite_node(r, inner);
-    Values results = step_end(r, &step, &loop, rewritten_all(r, computed), rewritten_all(r, step.outputs));
-    FOR_EACH(result, node->results) {
-        Value *value = results.items[result_index];
-        if (result_index < step.states.count)
-            value = shaped_like(r, value, result);
-        else if (turned)
-            value = build_flip(&r->builder, value, 0);
-        rewrite_replace(r, result, value);
+    Values yields = rewritten_all(r, computed);
+    Values results = step_end(r, &step, &loop, values_between(yields, 0, step.states.count),
+                              values_between(yields, step.states.count, yields.count));
+    FOR_EACH(result, results) {
+        bool flips = turned && result_index >= step.states.count;
+        rewrite_replace_reshaped(r, node->results.items[result_index],
+                                 flips ? build_flip(&r->builder, result, 0) : result);
     }
     return true;
 }

@@ -1,0 +1,129 @@
+"""The warning about states that can blow up, --check-finite and --clamp-state."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import cells
+from cells import FEATURES, WIDTH, looped, scanned, sequence_model, unrolled
+from harness import ROOT, Builder, CallError, Status, assert_close, build, check, encc, normal, reference, save
+
+
+def warnings_of(model, *flags):
+    return encc("opt", save(model), "--passes", "all", *flags).stderr
+
+
+def fault_of(library, feed):
+    with pytest.raises(CallError) as error:
+        library.run(feed)
+    assert error.value.status == Status.NONFINITE
+    return str(error.value)
+
+
+def plain(factors, activation="Relu", name=""):
+    """h = activation(factors h + sum x), with a vector or a matrix of factors."""
+
+    def cell(g):
+        def step(b, x, states):
+            kept = b.op("MatMul" if np.ndim(factors) == 2 else "Mul", states[0], np.float32(factors), name=name)
+            h = b.op(activation, b.op("Add", kept, b.op("ReduceSum", x, [1])))
+            return h, [h]
+
+        return step, 1
+
+    return cell
+
+
+def test_cells_that_grow_at_most_linearly_get_no_warning():
+    g, x = sequence_model()
+    tame = [cells.lstm, cells.gru, cells.simple_unit, cells.zoneout, cells.stacked, cells.operator_cell]
+    tame += [plain(np.ones(WIDTH)), plain(np.full((WIDTH, WIDTH), 0.9 / WIDTH)), plain(9 * np.eye(WIDTH), "Tanh")]
+    g.output(*(scanned(g, x, cell(g)) for cell in tame))
+    assert warnings_of(g) == ""
+
+
+@pytest.mark.parametrize("form", [scanned, looped, partial(unrolled, steps=24)])
+@pytest.mark.parametrize(
+    "cell",
+    [partial(cells.gru, activation="Relu"), plain([0.5] * (WIDTH - 1) + [1.1]), plain(-2 * np.eye(WIDTH), "Identity")],
+)
+def test_cells_that_can_grow_exponentially_get_one(cell, form):
+    g, x = sequence_model()
+    g.output(form(g, x, cell(g)))
+    assert all(warnings_of(g).count(word) == 1 for word in ("warning", "--check-finite", "--clamp-state"))
+    assert warnings_of(g, "--clamp-state", 5) == ""
+
+
+def test_the_node_and_the_step_are_named():
+    g, x = sequence_model()
+    g.output(scanned(g, x, plain(np.full(WIDTH, 1000), name="feedback")(g)))
+    feed = {"x": np.ones((20, 2, FEATURES), np.float32)}
+    first = int(np.isinf(reference(g, feed)[0]).any(axis=(1, 2)).argmax())
+    library = build(g, "--check-finite")
+    message = fault_of(library, feed)
+    assert "'feedback'" in message and message.endswith(f"step {first}")
+    before = {"x": feed["x"][:first]}
+    assert_close(library.run(before), reference(g, before))
+    before["x"][3, 1, 2] = np.nan
+    assert "input 'x'" in fault_of(library, before)
+
+
+def test_padded_frames_may_hold_anything_and_valid_ones_may_not():
+    g = Builder()
+    x, lengths = g.input("x", ["batch", "time", FEATURES]), g.input("lengths", ["batch"], np.int32)
+    frames = g.op("Transpose", g.op("Clip", g.op("Mul", x, 4.0), -3.0, 3.0), perm=[1, 0, 2])
+    weights = g.weights(2, 3 * WIDTH, FEATURES), g.weights(2, 3 * WIDTH, WIDTH)
+    g.output(g.op("GRU", frames, *weights, None, lengths, hidden_size=WIDTH, direction="bidirectional", name="layer"))
+    feed = {"x": normal(3, 6, FEATURES), "lengths": np.int32([6, 2, 4])}
+    wanted, library = reference(g, feed), build(g, "--check-finite")
+    feed["x"][1, 2:5, 0] = np.nan, np.inf, 3e38
+    assert_close(library.run(feed), wanted)
+    feed["x"][2, 3, 1] = np.inf
+    message = fault_of(library, feed)
+    assert "'layer'" in message and message.endswith("step 3")
+
+
+def test_masks_and_discarded_branches_are_no_fault_and_hide_none():
+    g = Builder()
+    x, valid, gain = g.input("x", ["batch", 8]), g.input("valid", ["batch", 8], np.bool_), g.input("gain", [])
+    scores = g.op("Add", g.op("Elu", x), g.op("Where", valid, 0.0, -np.inf))
+    pooled = g.op("MaxPool", g.op("Unsqueeze", g.op("Softmax", scores), [1]), kernel_shape=[3], pads=[1, 1])
+    mixed = g.op("MatMul", pooled, np.full((8, 4), 10, np.float32))
+    g.output(g.op("Mul", mixed, gain, name="amplify"))
+    feed = {"x": 200 * normal(3, 8), "valid": np.arange(8) < np.array([[1], [5], [8]]), "gain": np.float32(2)}
+    check(g, feed, flags=["--check-finite"])
+    assert "'amplify'" in fault_of(build(g, "--check-finite"), feed | {"gain": np.float32(1e38)})
+
+
+def test_states_are_clamped_after_each_step():
+    g, x = sequence_model()
+    g.output(looped(g, x, plain(np.full(WIDTH, -3), "Identity")(g)))
+
+    def expected(feed):
+        h, outputs = np.zeros((2, WIDTH), np.float32), []
+        for frame in feed["x"]:
+            h = np.clip(-3 * h + frame.sum(axis=1, keepdims=True), -7.5, 7.5)
+            outputs.append(h)
+        return [np.stack(outputs)]
+
+    check(g, {"x": normal(200, 2, FEATURES)}, flags=["--clamp-state", 7.5], expected=expected)
+
+
+def test_the_example_blows_up_is_located_and_is_tamed():
+    model, folder = ROOT / "examples/divergence/relu_gru.onnx", ROOT / "examples/divergence"
+    feed = {"x": np.load(folder / "x.npy")}
+    w, r = (numpy_helper.to_array(weights)[0].reshape(3, 16, -1) for weights in onnx.load(model).graph.initializer)
+    h, first = np.zeros(16, np.float32), -1
+    with np.errstate(all="ignore"):  # ONNX Runtime's GRU clips its gates, and so hides the overflow
+        while np.isfinite(h).all():
+            first += 1
+            entered = w @ feed["x"][first, 0]
+            update, reset = 1 / (1 + np.exp(-entered[:2] - r[:2] @ h))
+            h = (1 - update) * np.maximum(entered[2] + r[2] @ (reset * h), 0) + update * h
+    assert "'relu_gru' (GRU)" in warnings_of(model)
+    message = fault_of(build(model, "--check-finite"), feed)
+    assert message.endswith(f"step {first}") and message in (folder / "README.md").read_text()
+    assert np.abs(build(model, "--clamp-state", 20).run(feed)[0]).max() == 20
