@@ -1,7 +1,7 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-PassFunction fold_embeddings, narrow_weights, fuse_gates, fuse, block_time, tile_attention;
+PassFunction factor_fourier, fold_embeddings, narrow_weights, fuse_gates, fuse, block_time, tile_attention;
 PassFunction roll_loops, guard, split_gates, hoist;
 PassFunction stream;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls, keep_half_weights;
@@ -16,6 +16,7 @@ const Pass PIPELINE[] = {
     {"stream", stream},
     {"choose-layouts", choose_layouts},
     {"fold-affine", fold_affine},
+    {"factor-fourier", factor_fourier},
     {"split-gates", split_gates},
     {"hoist", hoist},
     {"merge-matmuls", merge_matmuls},

@@ -99,6 +99,30 @@ def test_a_flattened_feature_map_is_multiplied_where_it_lies():
     assert "reshape" not in encc("opt", save(g), "--passes", "all").stdout
 
 
+def spectrogram(samples, *waves, dent=0.0):
+    angles = 2 * np.pi * np.outer(np.arange(samples // 2 + 1), np.arange(samples)) / samples
+    basis = np.concatenate([wave(angles) for wave in waves]) * np.hamming(samples)
+    basis[-2, 3] += dent
+    g = Builder()
+    g.output(g.op("Conv", g.input("x", ["batch", 1, "time"]), basis[:, None].astype(np.float32), strides=[100]))
+    return g, basis.size * 4
+
+
+@pytest.mark.parametrize(
+    ("samples", "waves"),
+    [(400, (np.cos, np.sin)), (512, (np.cos, lambda x: -np.sin(x))), (512, (np.cos,)), (1024, (np.sin,))],
+)
+def test_a_fourier_basis_runs_as_a_fast_transform(samples, waves):
+    model, basis_bytes = spectrogram(samples, *waves)
+    check(model, {"x": normal(2, 1, 1500)}, {"x": normal(1, 1, samples)}, tolerance=1e-5)
+    assert build(model).path.stat().st_size < basis_bytes / 2
+
+
+def test_a_basis_that_training_has_changed_stays():
+    model, basis_bytes = spectrogram(512, np.cos, np.sin, dent=1e-4)
+    assert build(model).path.stat().st_size > basis_bytes
+
+
 def test_a_small_embedding_is_multiplied_at_compile_time():
     g = Builder()
     embedded = g.op("Gather", g.weights(5, 300), g.input("token", ["batch"], np.int64))

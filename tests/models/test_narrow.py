@@ -75,7 +75,7 @@ def test_the_weights_decide_what_stays_wide():
     ordinary = normal(512, 1024)
     assert [stored_bytes(linear(ordinary), "--weights", kind) for kind in ("f16", "int8")] == [2, 1]
     assert stored_bytes(linear(ordinary), "--weights", "int8", "--keep-float", "layer") == 4
-    fourier = np.hanning(512)[:, None] * np.cos(np.outer(np.arange(512), np.arange(1024)) * np.pi / 1024)
+    fourier = np.hanning(512)[:, None] * np.cos(np.outer(np.arange(512), np.arange(1024)) * np.pi / 1100)
     assert stored_bytes(linear(fourier), "--weights", "int8") == 4
     spiky = ordinary.copy()
     spiky[0] = 300
