@@ -1,6 +1,6 @@
 # These tests link the very objects that generated libraries hold, but for those under ThreadSanitizer.
 set(runtime ${PROJECT_BINARY_DIR}/runtime)
-set(wrapping -Wl,--wrap=encc_cache_bytes,--wrap=encc_has_byte_products)
+set(wrapping -Wl,--wrap=encc_cache_bytes,--wrap=encc_has_byte_products,--wrap=encc_alone_until)
 set(skipped 77)
 
 set(image ${runtime}/${CMAKE_SYSTEM_PROCESSOR}.o)

@@ -87,7 +87,7 @@ void with_threads(int threads, void (*action)(Frame *frame, void *context), void
     if (threads == 1)
         action(&(Frame){0}, context);
     else
-        encc_team_run(&crew.pool, lead, &crew);
+        encc_team_run(&crew.pool, lead, &crew, true);
 }
 
 int64_t claimed_cache_bytes = 1 << 20;
@@ -97,6 +97,7 @@ static bool claimed_byte_products;
 bool __real_encc_has_byte_products(void);
 bool __wrap_encc_has_byte_products(void) { return claimed_byte_products; }
 int64_t __wrap_encc_cache_bytes(void) { return claimed_cache_bytes; }
+int64_t __wrap_encc_alone_until(void) { return 0; } /* however busy the machine is, the threads take part */
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 #define PLAIN(X, suffix, level)                                                                                        \

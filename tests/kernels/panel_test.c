@@ -53,6 +53,8 @@ static bool choose_sizes(Case *c) {
     panel->batch_axis_count = random_between(0, 2) ? 0 : random_between(0, panel->axis_count);
     panel->position = random_between(0, 3);
     panel->recurs = !random_between(0, 4);
+    if (!random_between(0, 7)) /* the shape that add_margins takes */
+        panel->segment_axis_count = panel->axis_count = 1, panel->batch_axis_count = 0;
     int64_t row_axes = panel->axis_count - panel->batch_axis_count;
     c->segments = random_axes(panel->segment_axes, panel->segment_axis_count, 7);
     c->matrices = random_axes(panel->axes, panel->batch_axis_count, 3);
@@ -70,7 +72,27 @@ static void random_strides(PanelAxis *axes, int64_t count, int64_t unit, int64_t
     }
 }
 
-static void choose_data(Case *c) {
+/* The first segment axis becomes the taps of a window along the last axis, over a line whose ends are zero. */
+static bool add_margins(Case *c) {
+    Panel *panel = &c->panel;
+    if (panel->segment_axis_count != 1 || panel->axis_count != 1 || panel->batch_axis_count || !c->rows)
+        return false;
+    const Format format = c->variant->format;
+    PanelMargins *m = &panel->margins;
+    *m = (PanelMargins){random_between(1, 3), random_between(1, 3), random_between(0, 20)};
+    const int64_t cell = panel->run * step_bytes(format), cells = c->rows * m->stride + c->segments * m->dilation;
+    m->size = random_between(0, cells);
+    char *a = memset(guarded(cells * cell), 0, (size_t)(cells * cell));
+    for (int64_t i = m->before; i < m->before + m->size && i < cells; i++)
+        for (int64_t k = 0; k < cell / element_bytes(format); k++)
+            set_element(format, a + i * cell, k, random_real());
+    panel->a = a;
+    panel->axes[0].stride = m->stride * cell;
+    panel->segment_axes[0].stride = m->dilation * cell;
+    return true;
+}
+
+static void choose_rows(Case *c) {
     Panel *panel = &c->panel;
     const Format format = c->variant->format;
     int64_t lowest = 0, highest = panel->run * step_bytes(format), unit = element_bytes(format);
@@ -80,6 +102,13 @@ static void choose_data(Case *c) {
     for (int64_t i = 0; i < (highest - lowest) / unit; i++)
         set_element(format, a, i, random_real());
     panel->a = a - lowest;
+}
+
+static void choose_data(Case *c) {
+    Panel *panel = &c->panel;
+    const Format format = c->variant->format;
+    if (!add_margins(c))
+        choose_rows(c);
     int64_t depth = c->segments * panel->run * step_elements(format);
     c->weights = random_matrices(format, c->matrices, depth, panel->gates, panel->columns);
     panel->weights = c->weights.packed;
