@@ -3,7 +3,7 @@
 
 PassFunction factor_fourier, fold_embeddings, narrow_weights, fuse_gates, fuse, block_time, tile_attention;
 PassFunction roll_loops, guard, split_gates, hoist;
-PassFunction stream;
+PassFunction stream, defer_softmax;
 PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls, keep_half_weights;
 
 /* clang-format off */
@@ -22,6 +22,7 @@ const Pass PIPELINE[] = {
     {"merge-matmuls", merge_matmuls},
     {"fold-embeddings", fold_embeddings},
     {"simplify", simplify},
+    {"defer-softmax", defer_softmax},
     {"narrow-weights", narrow_weights},
     {"keep-half-weights", keep_half_weights},
     {"fuse-gates", fuse_gates},

@@ -1,6 +1,6 @@
 /* tile-attention: a product of two activations that is worked on row by row and then multiplied again, as attention's
  * scores are, is made for a few heads and a few rows at a time. It then stays in the cache, and the workspace grows
- * linearly with the length. */
+ * linearly with the length. A mask that comes from a row and a column is made in the same tiles. */
 #include "passes/block/cut.h"
 #include "passes/passes.h"
 #include "passes/step.h"
@@ -10,6 +10,7 @@ enum {
     FEWEST_ROWS = 48,         /* with fewer, reading the keys would take longer than multiplying by them */
     ROW_MULTIPLE = 12,
     LONGEST_CHAIN = 64,
+    DEEPEST_MASK = 4,
 };
 
 typedef struct Chain {
@@ -94,27 +95,72 @@ static Value *cut_from_end(Builder *b, const Loop *loop, Value *operand, int axi
     return loop && operand->shape.rank >= axis ? cut_operand(b, loop, operand, operand->shape.rank - axis) : operand;
 }
 
-static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
+static bool is_thin(const Value *value) {
+    return value->shape.rank < ROW_AXIS || size_is(size_from_end(value, ROW_AXIS), 1) ||
+           size_is(size_from_end(value, 1), 1);
+}
+
+/* Whether each element of the one result comes from the operands' elements in the same head, row and column. */
+static bool works_by_element(const Node *node) {
+    if (node->results.count != 1)
+        return false;
+    const Value *result = node->results.items[0];
+    if (node->op != OP_RESHAPE && node->op != OP_BROADCAST)
+        return op_is_elementwise(node->op) || (node->op == OP_NEST && !node->attributes.axes);
+    const Value *operand = node->operands.items[0];
+    for (int axis = 1; axis <= result->shape.rank; axis++) {
+        Size from = axis <= operand->shape.rank ? size_from_end(operand, axis) : size_of(1);
+        if (from != size_from_end(result, axis) && (node->op == OP_RESHAPE || !size_is(from, 1)))
+            return false;
+    }
+    return true;
+}
+
+static bool grows_from_thin(const Value *value, int depth) {
+    if (is_thin(value) || !depth || !value->node || !works_by_element(value->node))
+        return false;
+    FOR_EACH(operand, value->node->operands)
+        if (!is_thin(operand) && !grows_from_thin(operand, depth - 1))
+            return false;
+    return true;
+}
+
+static Values copy_for_tile(Rewriter *r, const Node *node, Values operands, Cuts cuts) {
+    Node draft = *node;
+    draft.attributes.shape =
+        cut_shape(cut_shape(rewritten_shape(r, node->attributes.shape), cuts.heads, HEAD_AXIS), cuts.rows, ROW_AXIS);
+    return rewrite_copy(r, &draft, operands);
+}
+
+/* The tile's part of a value from outside the chain. */
+static Value *part_of(Rewriter *r, Value *old, Cuts cuts, bool all_rows) {
     Builder *b = &r->builder;
+    Value *whole = rewritten(r, old);
+    if (!all_rows && grows_from_thin(old, DEEPEST_MASK)) {
+        Values parts = {0};
+        FOR_EACH(operand, old->node->operands)
+            PUSH(parts, part_of(r, operand, cuts, false));
+        Value *part = copy_for_tile(r, old->node, parts, cuts).items[0];
+        rewrite_replace(r, old, whole); /* for its other users */
+        return part;
+    }
     Region *inner = b->region;
+    b->region = inner->parent; /* so that keys and values are packed once for all rows */
+    Value *heads = cut_from_end(b, cuts.heads, whole, HEAD_AXIS);
+    b->region = inner;
+    return all_rows ? heads : cut_from_end(b, cuts.rows, heads, ROW_AXIS);
+}
+
+static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
     Map members = {0};
     Values results = {0};
     FOR_EACH(node, chain->nodes) {
-        b->origin = node->origin;
+        r->builder.origin = node->origin;
         Values operands = rewritten_all(r, node->operands);
-        FOR_EACH(old, node->operands) {
-            if (old->node && set_has(&members, old->node))
-                continue;
-            b->region = inner->parent; /* so that keys and values are packed once for all rows */
-            Value *operand = cut_from_end(b, cuts.heads, operands.items[old_index], HEAD_AXIS);
-            b->region = inner;
-            operands.items[old_index] =
-                is_weights(node, old_index) ? operand : cut_from_end(b, cuts.rows, operand, ROW_AXIS);
-        }
-        Node draft = *node;
-        draft.attributes.shape = cut_shape(cut_shape(rewritten_shape(r, node->attributes.shape), cuts.heads, HEAD_AXIS),
-                                           cuts.rows, ROW_AXIS);
-        results = rewrite_copy(r, &draft, operands);
+        FOR_EACH(old, node->operands)
+            if (!old->node || !set_has(&members, old->node))
+                operands.items[old_index] = part_of(r, old, cuts, is_weights(node, old_index));
+        results = copy_for_tile(r, node, operands, cuts);
         set_add(&members, node);
     }
     return results;

@@ -74,6 +74,11 @@ static Value *simplify_cast(Builder *b, const Value *x, DType target) {
     return widens(source->dtype, x->dtype) && same_way ? build_cast(b, source, target) : NULL;
 }
 
+/* Exported masks test that positions are not negative. That alone would give a mask of keys a row for each query. */
+static bool is_position(const Value *x) {
+    return value_made_by(value_made_by(x, OP_RESHAPE) ? x->node->operands.items[0] : x, OP_IOTA) != NULL;
+}
+
 Value *simplify_elementwise(Builder *b, const Node *node, Values operands, bool exact) {
     Op op = node->op;
     Value *x = operands.items[0], *y = LAST(operands);
@@ -87,6 +92,7 @@ Value *simplify_elementwise(Builder *b, const Node *node, Values operands, bool 
     case OP_DIV: return simplify_division(b, x, y, exact);
     case OP_POW: return simplify_power(b, x, y);
     case OP_CAST: return simplify_cast(b, x, node->attributes.dtype);
+    case OP_LESS_EQUAL: return value_is_all(x, 0) && is_position(y) ? literal_integer(DTYPE_BOOL, 1) : NULL;
     case OP_SELECT:
         return value_made_by(x, OP_NOT) ? build_select(b, x->node->operands.items[0], y, operands.items[1]) : NULL;
     default: return NULL;
