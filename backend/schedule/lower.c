@@ -15,11 +15,12 @@ Step *add_step(Lowering *l, StepKind kind) {
 }
 
 View new_buffer(Lowering *l, const Value *value, DType dtype, Shape shape) {
-    Buffer *buffer = NEW(Buffer);
-    *buffer =
-        (Buffer){.value = value, .bytes = size_of(dtype_bytes(dtype)), .depth = l->scope->depth, .first_step = -1};
+    Size bounds[MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++) /* a size may be negative in a branch that is not taken */
-        buffer->bytes = size_multiply(buffer->bytes, size_max(size_upper_bound(shape.dims[axis]), size_of(0)));
+        bounds[axis] = size_max(size_upper_bound(shape.dims[axis]), size_of(0));
+    Size bytes = size_times(size_rising_product((Sizes){bounds, shape.rank}), dtype_bytes(dtype));
+    Buffer *buffer = NEW(Buffer);
+    *buffer = (Buffer){.value = value, .bytes = bytes, .depth = l->scope->depth, .first_step = -1};
     if (l->planning) {
         buffer->kind = BUFFER_FRAME;
         buffer->offset = schedule_new_slots(l->schedule, buffer->bytes->highest / 8 + 1);

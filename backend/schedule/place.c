@@ -30,6 +30,13 @@ static void wish_for_parts(Lowering *l, const Node *node) {
     }
 }
 
+/* A reshape may owe its count to a check that comes after its operand is written. If only `run` can make that check,
+ * the operand must not be written where there is room for the result alone. */
+static bool surely_fits(const Node *reshape) {
+    Size have = shape_count(reshape->operands.items[0]->shape), room = shape_count(reshape->results.items[0]->shape);
+    return have == room || (!have->running && !room->running && !reshape->parent->parent);
+}
+
 static void wish_through_view(Lowering *l, const Node *node) {
     const View *wanted = map_get_pointer(&l->wishes, node->results.items[0]);
     const Value *operand = node->operands.items[0];
@@ -39,7 +46,7 @@ static void wish_through_view(Lowering *l, const Node *node) {
         FOR_EACH(axis, node->attributes.order)
             inverse[axis] = axis_index;
         wish(l, node->parent, operand, view_transpose(*wanted, inverse));
-    } else if (wanted && view_reshape(wanted, operand->shape, &view)) {
+    } else if (wanted && surely_fits(node) && view_reshape(wanted, operand->shape, &view)) {
         wish(l, node->parent, operand, view);
     }
 }

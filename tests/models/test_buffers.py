@@ -1,0 +1,58 @@
+"""Planned buffers: they serve every smaller input, and a call that fails still stays inside them."""
+
+import numpy as np
+import pytest
+from harness import Builder, Call, CallError, Status, build, check, normal
+
+
+def workspace(library, *shape):
+    return Call(library, {"x": np.zeros(shape, np.float32)}).workspace_bytes
+
+
+def self_attention():
+    g = Builder()
+    x = g.input("x", ["batch", 4, "time", 2])
+    scores = g.op("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2]))
+    g.output(g.op("MatMul", g.op("Softmax", scores), x))
+    return g
+
+
+def test_attention_needs_no_more_room_for_a_shorter_input():
+    library = build(self_attention())
+    for batch in (1, 3):
+        sizes = [workspace(library, batch, 4, time, 2) for time in (*range(0, 420, 3), *range(420, 2400, 37))]
+        assert sizes == sorted(sizes)
+    sizes = [workspace(library, batch, 4, 50, 2) for batch in range(45)]
+    assert sizes == sorted(sizes)
+    assert workspace(library, 1, 4, 40_000, 2) <= 11 * workspace(library, 1, 4, 4000, 2)
+
+
+def test_a_recurrence_needs_no_more_room_for_a_smaller_batch():
+    g = Builder()
+    x = g.input("x", ["time", "batch", 4])
+    g.output(g.ops(2, "LSTM", x, g.weights(1, 64, 4), g.weights(1, 64, 16), hidden_size=16)[1])
+    library = build(g)
+    sizes = [workspace(library, 400, batch, 4) for batch in range(60)]
+    assert sizes == sorted(sizes)
+    assert workspace(library, 4000, 3, 4) == workspace(library, 400, 3, 4)
+
+
+def selected_rows(g, x):
+    return g.op("Reshape", g.op("Relu", g.op("Compress", x, g.input("keep", ["rows"], bool), axis=0)), [6])
+
+
+def rows_in_a_branch(g, x):
+    yes, no = g.subgraph(), g.subgraph()
+    yes.output(yes.op("Reshape", yes.op("Relu", x), [6]))
+    no.output(no.op("Identity", np.zeros(6, np.float32)))
+    return g.op("If", g.op("Gather", g.input("keep", ["rows"], bool), 0), then_branch=yes, else_branch=no)
+
+
+@pytest.mark.parametrize("network", [selected_rows, rows_in_a_branch])
+def test_a_reshape_that_fails_in_run_writes_nothing_past_its_output(network):
+    g = Builder()
+    g.output(network(g, g.input("x", ["rows", 2])))
+    check(g, {"x": normal(3, 2), "keep": np.ones(3, bool)})
+    with pytest.raises(CallError, match="reshape") as error:
+        build(g).run({"x": normal(50, 2), "keep": np.ones(50, bool)})
+    assert error.value.status == Status.SHAPE
