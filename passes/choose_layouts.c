@@ -21,13 +21,21 @@ static void pin(Map *pinned, Values values) {
             map_put_pointer(pinned, value, value);
 }
 
+/* A convolution over several axes gathers its taps with a transpose, and still needs its channels to lie last. */
+static bool gathers_taps(const Node *transpose) {
+    const Value *x = transpose->operands.items[0];
+    if (LAST(transpose->attributes.order) != x->shape.rank - 1)
+        return false;
+    return value_made_by(value_made_by(x, OP_RESHAPE) ? x->node->operands.items[0] : x, OP_WINDOW) != NULL;
+}
+
 static void find_pinned(Map *pinned, const Region *region) {
     pin(pinned, region->yields);
     for (int i = region->nodes.count - 1; i >= 0; i--) {
         const Node *node = region->nodes.items[i];
         for (int j = 0; j < 2 && node->regions[j]; j++)
             find_pinned(pinned, node->regions[j]);
-        bool keeps_order = node->op != OP_TRANSPOSE && node->op != OP_REDUCE;
+        bool keeps_order = node->op == OP_TRANSPOSE ? gathers_taps(node) : node->op != OP_REDUCE;
         if (node->op == OP_MATMUL || node->op == OP_RECURRENCE || (keeps_order && is_pinned(pinned, node)))
             pin(pinned, node->operands);
     }

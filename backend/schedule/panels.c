@@ -111,10 +111,41 @@ static Margins find_margins(const Value *a, int rows) {
     return (Margins){0};
 }
 
+/* Applies the nodes, last to first. */
+static bool view_through_all(View *view, Nodes nodes) {
+    for (int i = nodes.count - 1; i >= 0; i--) {
+        View operand = *view;
+        if (!view_through(&operand, nodes.items[i], view))
+            return false;
+    }
+    return true;
+}
+
+/* If windows run over something whose channels are not contiguous, a copy of that spares one for each tap. */
+static bool copy_under_windows(Lowering *l, const Value *operand, int rows, PanelStep *panel, View *a) {
+    Nodes views = {0};
+    int through_windows = 0;
+    for (Node *node = operand->node; node && node->parent == l->scope->region; node = node->operands.items[0]->node) {
+        if (node->op != OP_WINDOW && node->op != OP_TRANSPOSE && node->op != OP_RESHAPE)
+            break;
+        PUSH(views, node);
+        through_windows = node->op == OP_WINDOW ? views.count : through_windows;
+    }
+    if (!through_windows)
+        return false;
+    views.count = through_windows;
+    View source = view_of(l, LAST(views)->operands.items[0]);
+    View trial = view_dense(&(Buffer){BUFFER_WORKSPACE}, source.dtype, source.shape);
+    if (!view_through_all(&trial, views) || !split_depth(&trial, rows, panel))
+        return false;
+    *a = dense_copy(l, source);
+    return view_through_all(a, views);
+}
+
 static void describe_rows(Lowering *l, const Value *operand, Shape products, PanelStep *panel) {
     int rows = products.rank - 1;
     View a = view_of(l, operand);
-    if (!split_depth(&a, rows, panel))
+    if (!split_depth(&a, rows, panel) && !copy_under_windows(l, operand, rows, panel, &a))
         a = copy_rows(l, a, rows, panel);
     if (panel->segments.shape.rank && rows <= PANEL_MAX_AXES)
         panel->margins = find_margins(operand, rows);

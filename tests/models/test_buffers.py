@@ -56,3 +56,13 @@ def test_a_reshape_that_fails_in_run_writes_nothing_past_its_output(network):
     with pytest.raises(CallError, match="reshape") as error:
         build(g).run({"x": normal(50, 2), "keep": np.ones(50, bool)})
     assert error.value.status == Status.SHAPE
+
+
+@pytest.mark.parametrize(("axes", "pad", "groups"), [(1, 0, 1), (1, 2, 1), (2, 0, 1), (2, 2, 1), (2, 2, 2), (3, 0, 2)])
+def test_a_convolution_of_channels_first_data_unfolds_nothing(axes, pad, groups):
+    g = Builder()
+    x = g.input("x", [1, 8, *[6] * (axes - 1), "time"])
+    g.output(g.op("Conv", x, g.weights(4, 8 // groups, *[5] * axes), pads=[pad] * 2 * axes, group=groups))
+    check(g, {"x": normal(1, 8, *[6] * (axes - 1), 21)})
+    shape = (1, 8, *[6] * (axes - 1), 1000)
+    assert workspace(build(g), *shape) < 3.5 * 4 * np.prod(shape)
