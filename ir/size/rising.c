@@ -40,11 +40,20 @@ static Sizes replaced(Sizes factors, int index, Size factor) {
     return result;
 }
 
+/* A block is no longer than the axis that it is cut from. */
+static Size without_block(Size factor) {
+    const Atom *atom = size_only_atom(factor, 1);
+    for (int i = 0; i < 2 && atom && atom->kind == ATOM_MIN && !factor->constant; i++)
+        if (falling_atom(atom->operands[i], DEEPEST_SEARCH))
+            return atom->operands[1 - i];
+    return factor;
+}
+
 /* All the other factors go with the divisor if it covers them, and else the largest one that it covers. */
 static Sizes cancel_share(Sizes factors, int index, const Atom *share) {
     Size others = size_of(1);
     FOR_EACH(factor, factors)
-        others = factor_index == index ? others : exact_product(others, factor);
+        others = factor_index == index ? others : exact_product(others, without_block(factor));
     if (prove_at_most(others, share->operands[1], NO_FACTS))
         return replaced((Sizes){&others, 1}, 0, share->operands[0]);
     int largest = -1;
