@@ -46,7 +46,7 @@ static void inspect_model(const Options *options) {
     print_signature(signature_of_graph(LAST(stages).graph));
     FOR_EACH(stage, stages)
         if (options->passes.stream && same_string(stage.name, "stream"))
-            fputs(stream_summary(stages.items[stage_index - 1].graph, options->passes.stream), stdout);
+            fputs(stream_summary(stages.items[stage_index - 1].graph, &options->passes), stdout);
     fputs(describe_recurrences(LAST(stages).graph), stdout);
 }
 

@@ -172,6 +172,8 @@ static const Option OPTIONS[] = {
     {"--keep-float", "NODE,...", ALL | MODEL_ONLY, read_names, AT(passes.keep_float),
      "Exempt these nodes from --weights"},
     {"--stream", "DIM", ALL | MODEL_ONLY, read_text, AT(passes.stream), "Take the input in chunks along DIM"},
+    {"--stream-multiple", "N", ALL | MODEL_ONLY, read_limit, AT(passes.stream_multiple),
+     "Promise that a stream's total length is a multiple of N"},
     {"--check-finite", NULL, ALL | MODEL_ONLY, read_switch, AT(passes.check_finite),
      "Stop at the first NaN or infinity, naming the node and the step"},
     {"--clamp-state", "N", ALL | MODEL_ONLY, read_positive, AT(passes.clamp_state),
@@ -277,5 +279,7 @@ Options options_parse(int count, char **arguments) {
         fail_usage("no input file: expected 'encc %s'", COMMANDS[options.command].usage);
     if (options.passes.keep_float.count && options.passes.weights == WEIGHTS_AS_GIVEN)
         fail_usage("--keep-float needs --weights");
+    if (options.passes.stream_multiple && !options.passes.stream)
+        fail_usage("--stream-multiple needs --stream");
     return options;
 }

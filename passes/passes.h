@@ -7,7 +7,8 @@
 typedef enum WeightFormat { WEIGHTS_AS_GIVEN, WEIGHTS_F16, WEIGHTS_INT8 } WeightFormat;
 
 typedef struct PassOptions {
-    const char *stream; /* --stream: a dimension's name, or NULL */
+    const char *stream;      /* --stream: a dimension's name, or NULL */
+    int64_t stream_multiple; /* --stream-multiple: what divides every stream's length; 0 if not given */
     WeightFormat weights;
     Strings keep_float;       /* --keep-float: names of nodes */
     bool keep_float_may_miss; /* a name that fits no node is no error, as when compiling part of a model */

@@ -106,8 +106,8 @@ static Value *nearest_cells(Builder *b, Value *coordinates, const Stretch *stret
     return cells_clamped(b, build_cast(b, cells, DTYPE_I64), stretch->from);
 }
 
-/* The whole number of times that each cell is repeated, or 0 if the stretch is anything else. */
-static int64_t repeats_of(const Stretch *stretch, const Method *method) {
+/* The number of cells that each one becomes, or 0 unless they all come from it and its neighbours in the same way. */
+static int64_t whole_factor(const Stretch *stretch, const Method *method) {
     Size count = size_divide(stretch->to, stretch->from);
     if (!size_is_constant(count) || size_multiply(count, stretch->from) != stretch->to)
         return 0;
@@ -118,7 +118,31 @@ static int64_t repeats_of(const Stretch *stretch, const Method *method) {
     bool rounds = method->rounding == HALF_DOWN || method->rounding == HALF_UP;
     bool floors = method->rounding == DOWN || method->rounding == DOWN_IF_ENLARGING;
     bool repeats = method->mapping == ASYMMETRIC ? floors : method->mapping != ALIGN_CORNERS && rounds;
-    return count->constant == 1 || (method->kind == INTERPOLATE_NEAREST && repeats) ? count->constant : 0;
+    bool blends = method->kind == INTERPOLATE_LINEAR && method->mapping != ALIGN_CORNERS;
+    return count->constant == 1 || (method->kind == INTERPOLATE_NEAREST && repeats) || blends ? count->constant : 0;
+}
+
+/* Each cell's neighbour before or after it. The cell at the edge is its own. */
+static Value *neighbours(Builder *b, Value *x, int axis, bool before) {
+    Size length = x->shape.dims[axis], edge = size_min(length, size_of(1)), rest = size_subtract(length, edge);
+    Value *first = build_slice(b, x, axis, before ? size_of(0) : edge, before ? edge : rest);
+    Value *second = build_slice(b, x, axis, before ? size_of(0) : rest, before ? rest : edge);
+    return build_reshape(b, build_concat(b, VALUES(first, second), axis), x->shape);
+}
+
+/* Linear interpolation by a whole factor. Unlike a gather, this can be streamed. */
+static Value *blended(Builder *b, Value *x, int axis, int64_t factor, bool centred) {
+    int64_t early = centred ? factor / 2 : 0;
+    Values sides = {0};
+    for (int side = !early; side < 2; side++) {
+        Size count = size_of(side ? factor - early : early);
+        Value *phases = plus(b, counting_along(b, DTYPE_F64, count, axis + 1, x->shape.rank + 1), side * (double)early);
+        Value *offsets = times(b, plus(b, phases, centred ? 0.5 - (double)factor / 2 : 0), 1 / (double)factor);
+        Value *far = build_cast(b, times(b, offsets, side ? 1 : -1), x->dtype);
+        Value *own = multiply(b, build_unsqueeze(b, x, axis + 1), subtract(b, number_like(far, 1), far));
+        PUSH(sides, add(b, own, multiply(b, build_unsqueeze(b, neighbours(b, x, axis, !side), axis + 1), far)));
+    }
+    return joined_axes(b, build_concat(b, sides, axis + 1), axis, axis + 2);
 }
 
 static Value *filtered(Call *call, Value *x, Value *coordinates, const Stretch *stretch, const Method *method) {
@@ -150,11 +174,13 @@ static Value *filtered(Call *call, Value *x, Value *coordinates, const Stretch *
 static Value *stretched(Call *call, Value *x, const Stretch *stretch, const Method *method) {
     Builder *b = call->b;
     int axis = stretch->axis;
-    int64_t repeats = repeats_of(stretch, method);
-    if (repeats == 1)
+    int64_t factor = whole_factor(stretch, method);
+    if (factor == 1)
         return x;
-    if (repeats > 1) {
-        Shape shape = shape_insert(x->shape, axis + 1, size_of(repeats));
+    if (factor > 1 && method->kind == INTERPOLATE_LINEAR)
+        return blended(b, x, axis, factor, method->mapping != ASYMMETRIC);
+    if (factor > 1) {
+        Shape shape = shape_insert(x->shape, axis + 1, size_of(factor));
         return joined_axes(b, build_broadcast(b, build_unsqueeze(b, x, axis + 1), shape), axis, axis + 2);
     }
     Value *coordinates = source_coordinates(b, stretch, method);

@@ -120,18 +120,36 @@ static Framing framing_for(Streamer *s, Flow x, Size ready, Size before, Size af
                      measured_size(s, "opening", opening, size_of(1))};
 }
 
+/* SAME padding with a stride depends on the remainder of the total length. It is taken for a remainder of 0, and the
+ * end of the stream shows whether that was right. */
+static int64_t padding_at_multiples(Streamer *s, const Node *node) {
+    Size before = node->attributes.before;
+    int64_t number, multiple = s->multiple;
+    if (!trend_at_multiples(&s->trends, before, &multiple, &number) || multiple == 1)
+        cannot_stream(
+            s, format("its padding at the start, %s, depends on the length of the whole sequence", size_text(before)));
+    s->multiple = multiple;
+    s->needs_multiple = s->needs_multiple ? s->needs_multiple : node->origin;
+    check_at_end(s, size_equal(before, size_of(number)), STATUS_SHAPE,
+                 "the stream was padded for a length that is a multiple of " SHOWN_0 ", and ended after " SHOWN_1,
+                 SIZES(size_of(multiple), s->time));
+    return number;
+}
+
 Flow stream_pad(Streamer *s, const Node *node, Flows operands) {
     const Attributes *a = &node->attributes;
     int64_t before;
-    if (!is_steady(s, a->before, size_of(1), &before))
-        cannot_stream(s, format("its padding at the start, %s, depends on the length of the whole sequence",
-                                size_text(a->before)));
+    Size after = a->after;
+    if (!is_steady(s, a->before, size_of(1), &before)) {
+        before = padding_at_multiples(s, node);
+        after = size_max(size_plus(size_add(a->before, after), -before), size_of(0));
+    }
     join_flows(s, operands, NULL);
-    Framing framing = framing_for(s, operands.items[0], readiness(operands).ready, size_of(before), a->after);
+    Framing framing = framing_for(s, operands.items[0], readiness(operands).ready, size_of(before), after);
     Attributes amounts = {.axis = a->axis, .before = size_times(framing.opening, before)};
-    amounts.after = size_select(s->ending, size_now(s, a->after), size_of(0));
+    amounts.after = size_select(s->ending, size_now(s, after), size_of(0));
     if (!size_is(amounts.after, 0))
-        amounts.after = measured_size(s, "closing", amounts.after, size_of(most_of(s, a->after)));
+        amounts.after = measured_size(s, "closing", amounts.after, size_of(most_of(s, after)));
     Values padded = build_node(s->b, &(Node){OP_PAD, amounts, VALUES(framing.x.value, operands.items[1].value)});
     return with_count(s, framing.x, padded.items[0], framing.clock);
 }

@@ -176,11 +176,23 @@ static void stream_inputs(Streamer *s, const Graph *graph) {
     }
 }
 
-static Streamer *stream_graph(const Graph *graph, const char *dimension) {
+/* This waits until every node has been seen, so that the advice suits them all. */
+static void require_multiple(Streamer *s, int64_t promised) {
+    if (s->multiple == 1 || (promised && promised % s->multiple == 0))
+        return;
+    s->b->origin = s->needs_multiple;
+    cannot_stream(s, format("its padding at the start depends on the length of the whole sequence. Add "
+                            "--stream-multiple %" PRId64 " if that length is always a multiple of it, or else export "
+                            "the model with fixed pads",
+                            s->multiple));
+}
+
+static Streamer *stream_graph(const Graph *graph, const PassOptions *options) {
     Streamer *s = NEW(Streamer);
     s->rewriter = rewriter_for(graph, stream_node, s);
     s->b = &s->rewriter.builder;
-    s->trends = (Trends){streamed_dimension(graph, dimension), .limit = SIZE_LIMIT - 2};
+    s->trends = (Trends){streamed_dimension(graph, options->stream), .limit = SIZE_LIMIT - 2};
+    s->multiple = 1;
     s->time = s->trends.time->size;
     stream_inputs(s, graph);
     FOR_EACH(node, graph->body->nodes)
@@ -193,6 +205,7 @@ static Streamer *stream_graph(const Graph *graph, const char *dimension) {
             cannot_stream(s, "its output has one whole sequence after another");
         PUSH(result->body->yields, flow.value);
     }
+    require_multiple(s, options->stream_multiple);
     s->b->origin = NULL;
     add_port(&result->output_names, "stream_next_state");
     PUSH(result->body->yields, state_finish(s));
@@ -201,11 +214,11 @@ static Streamer *stream_graph(const Graph *graph, const char *dimension) {
 }
 
 Graph *stream(Graph *graph, const PassOptions *options) {
-    return options->stream ? stream_graph(graph, options->stream)->b->graph : graph;
+    return options->stream ? stream_graph(graph, options)->b->graph : graph;
 }
 
-const char *stream_summary(const Graph *graph, const char *dimension) {
-    Streamer *s = stream_graph(graph, dimension);
+const char *stream_summary(const Graph *graph, const PassOptions *options) {
+    Streamer *s = stream_graph(graph, options);
     Text text = {0};
     text_print(&text, "streaming along %s:\n  state: %" PRId64 " bytes\n", size_text(s->time), s->state_bytes);
     FOR_EACH(output, graph->body->yields) {

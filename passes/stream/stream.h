@@ -7,6 +7,6 @@
 PassFunction stream;
 
 /* Lines for a person: the state's size, and each output's rate and delay. The graph is one that the pass would take. */
-const char *stream_summary(const Graph *graph, const char *dimension);
+const char *stream_summary(const Graph *graph, const PassOptions *options);
 
 #endif

@@ -43,6 +43,9 @@ typedef struct Streamer {
     Map earlier;           /* replaces the time with the frames before this call; the rewriter's map adds the chunk */
     int64_t checked_limit; /* the longest stream that the new graph lets through */
 
+    int64_t multiple;             /* what must divide a stream's length, for every padding at the start to be known */
+    const Origin *needs_multiple; /* the first node that asks for it */
+
     Value *state;
     int64_t state_bytes;
     Values next_state; /* its pieces */

@@ -174,6 +174,26 @@ bool trend_last_nonzero(Trends *trends, Size size, int64_t *time) {
     return *time < trend.settled;
 }
 
+static bool repeats_every(Size size, int64_t first, int64_t period, int64_t stride) {
+    for (int64_t time = first + stride; time % period; time += stride)
+        if (trend_at(size, time) != trend_at(size, first))
+            return false;
+    return true;
+}
+
+bool trend_at_multiples(Trends *trends, Size size, int64_t *multiple, int64_t *number) {
+    Trend trend = trend_of(trends, size);
+    int64_t period = trend.rate.period, stride = *multiple;
+    if (!period || trend.rate.rise)
+        return false;
+    int64_t first = (trend.settled / period + 1) * period;
+    while (stride <= MAX_HORIZON && !repeats_every(size, first, period, stride))
+        stride += *multiple;
+    *multiple = stride;
+    *number = trend_at(size, first);
+    return stride <= MAX_HORIZON;
+}
+
 bool trend_never_exceeds(Trends *trends, Size a, Size b) {
     int64_t most;
     return a == b || (trend_most(trends, size_subtract(a, b), &most) && most <= 0);

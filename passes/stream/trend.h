@@ -17,11 +17,13 @@ typedef struct Rate {
 
 int64_t trend_at(Size size, int64_t time);
 
-/* These three are false if the size has no such answer, or is too irregular to tell. */
+/* These four are false if the size has no such answer, or is too irregular to tell. */
 bool trend_rate(Trends *trends, Size size, Rate *rate);
 bool trend_most(Trends *trends, Size size, int64_t *most);
 /* The last time at which the size is not 0. */
 bool trend_last_nonzero(Trends *trends, Size size, int64_t *time);
+/* Raises `multiple` to the least multiple of itself at whose own multiples the size comes to one number. */
+bool trend_at_multiples(Trends *trends, Size size, int64_t *multiple, int64_t *number);
 
 bool trend_never_exceeds(Trends *trends, Size a, Size b);
 /* What the size comes to in the long run, if it settles. */

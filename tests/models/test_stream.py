@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -251,6 +252,44 @@ def test_calls_that_cannot_be_served():
     ended = stream.call(feed, np.zeros(stream.state_bytes, np.uint8), True)[-1]
     with pytest.raises(CallError, match="has ended"):
         stream.call(feed, ended, False)
+
+
+@pytest.mark.parametrize(("mode", "taps"), [("SAME_UPPER", 5), ("SAME_LOWER", 4)])
+def test_strided_same_padding_takes_a_promise_about_the_length(mode, taps):
+    g, x = start()
+    halved = convolve(g, x, taps, strides=[2], auto_pad=mode, name="first")
+    g.output(g.op("Add", halved, g.op("MaxPool", x, kernel_shape=[3], strides=[2], auto_pad=mode)))
+    g.output(convolve(g, halved, 7, strides=[3], auto_pad=mode))
+    for flags in [], ["--stream-multiple", "4"]:
+        assert re.search("'first'.* Add --stream-multiple 6 ", refusal(g, *FLAGS, *flags))
+    stream = Stream(g, "--stream-multiple", "12")
+    for frames in 6, 12, 42:
+        x = normal(1, CHANNELS, frames)
+        assert_close(stream.whole(x, [0, 1, 2, 5]), reference(g, {"x": x}))
+    with pytest.raises(CallError, match="multiple of 2, and ended after 13") as error:
+        stream.whole(normal(1, CHANNELS, 13), [6])
+    assert error.value.status == Status.SHAPE
+
+
+def test_linear_upsampling():
+    g, x = start(2)
+    for factor, mapping in (2, "half_pixel"), (3, "pytorch_half_pixel"), (4, "asymmetric"):
+        g.output(g.op("Resize", x, None, [1.0, 1.0, factor], mode="linear", coordinate_transformation_mode=mapping))
+    stream = Stream(g)
+    for frames in 1, 2, 11:
+        x = normal(2, CHANNELS, frames)
+        assert_close(stream.whole(x, [0, 1, 1]), reference(g, {"x": x}))
+
+
+def test_an_overflow_is_placed_in_the_whole_stream():
+    g, x = start()
+    ones, steps = np.ones((1, 1, CHANNELS), np.float32), g.op("Transpose", x, perm=[2, 0, 1])
+    g.output(g.op("RNN", steps, ones, ones[..., :1] / 2, hidden_size=1, activations=["Relu"]))
+    stream, x = Stream(g, "--check-finite"), np.ones((1, CHANNELS, 5), np.float32)
+    state = stream.call({"x": x}, np.zeros(stream.state_bytes, np.uint8), False)[-1]
+    x[..., 3] = 3e38
+    with pytest.raises(CallError, match="step 8"):
+        stream.call({"x": x}, state, False)
 
 
 def by_mean(g, x):
