@@ -27,7 +27,8 @@ static void require_distinct(const char *a, const char *b) {
     if (!a || !b)
         return;
     bool both_exist = stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode);
-    if (same_string(a, b) || (both_exist && first.st_dev == second.st_dev && first.st_ino == second.st_ino))
+    if (same_string(output_target(a), output_target(b)) ||
+        (both_exist && first.st_dev == second.st_dev && first.st_ino == second.st_ino))
         fail_usage("'%s' would overwrite '%s'", b, a);
 }
 

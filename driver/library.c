@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -66,12 +67,18 @@ static const char *find_entry(Bytes file) {
     fail("encc did not make this library: it exports no encc_entry or NAME_entry");
 }
 
+/* dlopen searches the system's folders for a path without a slash, and expands words such as $LIB. */
+static const char *path_for_dlopen(const char *path) {
+    if (strchr(path, '$'))
+        return format("/proc/self/fd/%d", open(path, O_RDONLY | O_CLOEXEC));
+    return strchr(path, '/') ? path : format("./%s", path);
+}
+
 static Library load(const char *path, int64_t threads) {
     Bytes file = file_map(path);
     Library library = {find_entry(file)};
     file_unmap(file);
-    /* Without a slash, dlopen would search the system's folders. */
-    void *handle = dlopen(strchr(path, '/') ? path : format("./%s", path), RTLD_NOW | RTLD_LOCAL);
+    void *handle = dlopen(path_for_dlopen(path), RTLD_NOW | RTLD_LOCAL);
     library.model = handle ? dlsym(handle, library.entry_name) : NULL;
     if (!library.model)
         fail("cannot load the library: %s", dlerror());

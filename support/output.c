@@ -8,13 +8,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFER_BYTES = 1 << 18 };
+enum { BUFFER_BYTES = 1 << 18, MAX_LINKS = 40 };
 
 static LIST(Output *) named_outputs;
 
@@ -68,6 +69,15 @@ static int open_temporary(Output *output, mode_t mode) {
     }
 }
 
+const char *output_target(const char *path) {
+    char buffer[PATH_MAX];
+    ssize_t length;
+    for (int links = 0; links < MAX_LINKS && (length = readlink(path, buffer, sizeof buffer)) > 0; links++)
+        path = format("%s%.*s", *buffer == '/' ? "" : format("%s/", path_folder(path)), (int)length, buffer);
+    const char *slash = strrchr(path, '/');
+    return realpath(path_folder(path), buffer) ? format("%s/%s", buffer, slash ? slash + 1 : path) : path;
+}
+
 Output *output_begin(const char *path, bool executable) {
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is then an error like a full disk */
     Output *output = NEW(Output);
@@ -77,9 +87,7 @@ Output *output_begin(const char *path, bool executable) {
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
         descriptor = open(path, O_WRONLY | O_CLOEXEC);
     } else {
-        char *resolved = realpath(path, NULL); /* a symbolic link stays one */
-        output->target = format("%s", resolved ? resolved : path);
-        free(resolved);
+        output->target = output_target(path);
         descriptor = open_temporary(output, executable ? 0777 : 0666);
     }
     output->file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");

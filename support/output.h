@@ -14,6 +14,9 @@ typedef struct Output {
     const char *temporary; /* NULL while the new file has no name */
 } Output;
 
+/* The file that writing to a path would make or replace: a symbolic link stays one, even if it leads nowhere yet. */
+const char *output_target(const char *path);
+
 /* All of these fail with the path and the system's reason. */
 Output *output_begin(const char *path, bool executable);
 /* Reports a full disk without yet replacing anything, for files that belong together. */

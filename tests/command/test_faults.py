@@ -85,8 +85,15 @@ def test_a_rebuild_leaves_a_loaded_library_running(folder):
     assert_close(loaded.run(encoder_feed(3, 5)), reference(encoder(), encoder_feed(3, 5)))
 
 
-def test_a_symbolic_link_stays_one(folder):
-    (folder / "link.so").symlink_to("m.so")
+@pytest.mark.parametrize("header", ["new.so", "./new.so", "link.h"])
+def test_two_names_for_one_output_are_refused(folder, header):
+    (folder / "link.h").symlink_to("new.so")
+    assert "would overwrite" in encc(negation(), "-o", "new.so", "--header", header, cwd=folder, status=2).stderr
+
+
+@pytest.mark.parametrize("target", ["m.so", "new.so"])
+def test_a_symbolic_link_stays_one(folder, target):
+    (folder / "link.so").symlink_to(target)
     encc(negation(), "-o", folder / "link.so", "--target", "native")
     assert (folder / "link.so").is_symlink()
-    assert_close(Library(folder / "m.so").run({"x": normal(3)}), [-normal(3)])
+    assert_close(Library(folder / target).run({"x": normal(3)}), [-normal(3)])

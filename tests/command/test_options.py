@@ -73,7 +73,7 @@ def test_flags_reach_the_import_in_either_spelling():
 
 
 def test_paths_stay_text(tmp_path):
-    name = "-@é 'a' \"b\" $(c) %s"
+    name = "-@é 'a' \"b\" $(c) $LIB %s"
     (tmp_path / f"{name}.onnx").write_bytes(negation().read_bytes())
     encc("-o", f"{name}.so.1.2", "--target", "native", "--", f"{name}.onnx", cwd=tmp_path, env={})
     assert "float32[n]" in encc("inspect", "--", f"{name}.so.1.2", cwd=tmp_path).stdout
