@@ -10,7 +10,7 @@ enum { LONGEST_FILE_NAME = 200 };
 
 /* Whatever the output's name, the file lies in the folder and is its own. */
 static const char *file_name_for(const char *name, Map *taken) {
-    char *stem = format("%.*s", LONGEST_FILE_NAME, name);
+    char *stem = shortened(name, LONGEST_FILE_NAME);
     for (char *c = stem; *c; c++)
         if (*c == '/' || (unsigned char)*c < ' ')
             *c = '_';

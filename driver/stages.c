@@ -23,9 +23,20 @@ static void add_stage(Stages *stages, const char *name, Graph *graph, bool verif
     PUSH(*stages, {name, graph});
 }
 
+/* No ONNX file begins in one of these ways. */
+static bool is_ir_text(const char *path) {
+    Bytes file = file_map(path);
+    const char *start = format("%.*s", file.size < 8 ? (int)file.size : 8, (const char *)file.data);
+    file_unmap(file);
+    if (starts_with(start, "\xFF\xFE") || starts_with(start, "\xFE\xFF"))
+        fail("this is text in UTF-16: expected an ONNX model, or IR text in UTF-8");
+    start += starts_with(start, "\xEF\xBB\xBF") ? 3 : 0;
+    return ends_with(path, ".ir") || starts_with(start, "encc") || starts_with(start, "#");
+}
+
 Model *stages_read_model(const Options *options) {
     progress("reading");
-    return ends_with(options->input, ".ir") ? NULL : model_read(options->input);
+    return is_ir_text(options->input) ? NULL : model_read(options->input);
 }
 
 static Graph *parse_text(const Options *options) {

@@ -64,6 +64,16 @@ bool ends_with(const char *string, const char *suffix) {
     return length >= tail && same_string(string + length - tail, suffix);
 }
 
+size_t character_start(const char *string, size_t offset) {
+    for (int steps = 0; steps < 3 && offset && (string[offset] & 0xC0) == 0x80; steps++)
+        offset--;
+    return offset;
+}
+
+char *shortened(const char *string, size_t most) {
+    return format("%.*s", (int)character_start(string, strnlen(string, most)), string);
+}
+
 const char *printable(const char *name) {
     Text text = {0};
     for (const char *at = name ? name : ""; *at; at++)

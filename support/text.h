@@ -26,6 +26,11 @@ bool same_string(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 
+/* The offset, or the nearest one before it that does not split a UTF-8 character. */
+size_t character_start(const char *string, size_t offset);
+/* At most that many bytes of a string, in whole characters. */
+char *shortened(const char *string, size_t most);
+
 /* A name from a model, with control characters escaped so that a terminal shows them. NULL gives "". */
 const char *printable(const char *name);
 

@@ -30,7 +30,8 @@ int schedule_new_failure(Schedule *schedule, const Origin *origin, Status status
     const char *where = origin_text(origin);
     size_t length = strlen(where);
     if (length > LONGEST_ORIGIN)
-        where = format("%.*s...%s", LONGEST_ORIGIN / 3, where, where + length - LONGEST_ORIGIN * 2 / 3);
+        where = format("%s...%s", shortened(where, LONGEST_ORIGIN / 3),
+                       where + character_start(where, length - LONGEST_ORIGIN * 2 / 3));
     PUSH(schedule->failures, {format("%s: %s", where, message ? message : "a check failed"), status});
     return schedule->failures.count;
 }

@@ -14,10 +14,11 @@ static bool is_one_of(int byte, const char *set) { return byte > 0 && strchr(set
 
 static void skip_space(Reader *r) {
     for (bool in_comment = false; r->next < r->end; r->next++) {
-        in_comment = *r->next != '\n' && (in_comment || *r->next == '#');
+        bool ends_line = *r->next == '\n' || (*r->next == '\r' && peek(r, 1) != '\n');
+        in_comment = !ends_line && (in_comment || *r->next == '#');
         if (!in_comment && !is_one_of(*r->next, " \t\r\n"))
             return;
-        r->next_line += *r->next == '\n';
+        r->next_line += ends_line;
     }
 }
 
@@ -101,7 +102,7 @@ bool accept_token(Reader *r, const char *text) { return token_is(r->token, text)
 
 void fail_expecting(Reader *r, const char *what) {
     Text got = {0};
-    append_quoted(&got, format("%.60s", r->token.text));
+    append_quoted(&got, shortened(r->token.text, 60));
     r->line = r->token.line;
     fail("expected %s, got %s", what, r->token.kind == TOKEN_END ? "the end of the text" : text_string(&got));
 }

@@ -71,13 +71,13 @@ def test_run_explains_wrong_inputs(tmp_path, feed, words):
 
 
 def test_output_names_stay_file_names(tmp_path):
-    g, names = Builder(), ["../up", "/abs/y", "a/b", "a_b", "..", "line\nbreak", "x" * 300]
+    g, names = Builder(), ["../up", "/abs/y", "a/b", "a_b", "..", "line\nbreak", "x" * 300, "a" + "é" * 150]
     x = g.input("in=put", [1])
     for index, name in enumerate(names):
         g.output(g.op("Add", x, float(index)), name=name)
     encc("run", save(g), *input_flags({"in=put": np.float32([0])}), "-o", tmp_path / "out")
     assert os.listdir(tmp_path) == ["out"]
-    files = [".._up", "_abs_y", "a_b", "a_b-2", "..", "line_break", "x" * 200]
+    files = [".._up", "_abs_y", "a_b", "a_b-2", "..", "line_break", "x" * 200, "a" + "é" * 99]
     assert [np.load(tmp_path / f"out/{file}.npy")[0] for file in files] == list(range(len(names)))
 
 
@@ -180,6 +180,16 @@ def test_dumps_read_back_and_end_in_what_emit_gives(tmp_path):
 def test_ir_text_compiles(tmp_path):
     encc("opt", negation(), "-o", tmp_path / "m.ir")
     assert_close(Library(compile_model(tmp_path / "m.ir")).run({"x": normal(9)}), [-normal(9)])
+
+
+def test_ir_text_as_editors_save_it(tmp_path):
+    text = encc("opt", negation()).stdout
+    commented = "# a note\n" + text.replace("\n", " # another\n")
+    for name, content in ("M.IR", "\ufeff" + text), ("m.txt", commented), ("m.ir", commented.replace("\n", "\r")):
+        (tmp_path / name).write_bytes(content.encode())
+        assert encc("opt", tmp_path / name).stdout == text
+    (tmp_path / "m.ir").write_bytes(text.encode("utf-16"))
+    assert "UTF-16" in encc("opt", tmp_path / "m.ir", status=1).stderr
 
 
 def test_ir_text_without_its_weights_is_refused(tmp_path):
