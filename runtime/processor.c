@@ -61,12 +61,15 @@ static Level supported_level(void) {
 }
 
 static Level allowed_level(void) {
-    static const char *const NAMES[] = {"x86-64", "x86-64-v3"};
+    static const struct {
+        const char *name;
+        Level level;
+    } CAPS[] = {{"x86-64", LEVEL_BASELINE}, {"x86-64-v2", LEVEL_BASELINE}, {"x86-64-v3", LEVEL_X86_64_V3}};
     const char *cap = getenv("ENCC_MAX_LEVEL");
-    for (int level = 0; cap && level < LEVEL_X86_64_V4; level++)
-        for (int i = 0; cap[i] == NAMES[level][i]; i++)
+    for (size_t row = 0; cap && row < sizeof CAPS / sizeof *CAPS; row++)
+        for (int i = 0; cap[i] == CAPS[row].name[i]; i++)
             if (!cap[i])
-                return (Level)level;
+                return CAPS[row].level;
     return LEVEL_X86_64_V4;
 }
 

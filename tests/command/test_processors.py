@@ -107,7 +107,8 @@ def test_each_level_of_the_default_library(flags, tolerance):
 def test_the_cap_picks_the_code_of_that_target():
     capped = call(x86_host(), encoder_library(target=None), FEEDS[0], level="x86-64")
     assert_close(capped, Library(encoder_library(target="x86-64")).run(FEEDS[0]), tolerance=0)
-    call(x86_host(), encoder_library(target="x86-64-v3"), FEEDS[0], status=Status.CPU, level="x86-64")
+    for level in "x86-64", "x86-64-v2":
+        call(x86_host(), encoder_library(target="x86-64-v3"), FEEDS[0], status=Status.CPU, level=level)
 
 
 @on_x86
