@@ -45,5 +45,6 @@ function(encc_add_model target model)
   add_library(${target} INTERFACE)
   add_dependencies(${target} ${target}_compiled)
   target_include_directories(${target} INTERFACE "${folder}")
-  target_link_libraries(${target} INTERFACE "${archive}" m pthread)
+  # A bare m would mean a target of that name, such as a model's.
+  target_link_libraries(${target} INTERFACE "${archive}" -lm -lpthread)
 endfunction()

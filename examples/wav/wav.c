@@ -81,11 +81,13 @@ const char *wav_open(Wav *wav, FILE *file, uint32_t wanted_rate) {
         return refuse(wav, "expected a RIFF file, got %.4s; convert it with sox or ffmpeg", (const char *)header);
     if (memcmp(header, "RIFF", 4) != 0 || memcmp(header + 8, "WAVE", 4) != 0)
         return "it is not a WAV file; convert it with sox or ffmpeg";
+    int64_t announced = (int64_t)little_endian(header + 4, 4) - 4; /* the bytes that should still follow */
     while (fread(header, 8, 1, file) == 1) {
         uint64_t size = little_endian(header + 4, 4);
+        announced -= (int64_t)(8 + size + size % 2);
         if (memcmp(header, "data", 4) == 0) {
-            /* A recorder that writes to a pipe cannot know the size. */
-            wav->bytes_left = size == UINT32_MAX ? UINT64_MAX : size;
+            /* A recorder that writes to a pipe, or was stopped, leaves the size at its largest or at 0. */
+            wav->bytes_left = size == UINT32_MAX || (size == 0 && announced <= 0) ? UINT64_MAX : size;
             return wav->channels ? NULL : "its samples come before their format";
         }
         unsigned char chunk[FORMAT_BYTES] = {0};

@@ -69,6 +69,18 @@ def test_two_models_link_and_rebuild_when_one_changes(prefix):
     assert assert_transcribes() != before
 
 
+def test_a_model_may_have_the_name_of_the_math_library(tmp_path, prefix):
+    g = Builder()
+    g.output(g.op("Atan", g.input("x", [1], np.float64)))
+    (tmp_path / "main.c").write_text('#include "m.h"\nint main(void) { return m_entry.input_count; }')
+    lines = ["cmake_minimum_required(VERSION 3.22)", "project(app C)", "find_package(encc REQUIRED)"]
+    lines += [f"encc_add_model(m {save(g)})", "add_executable(app main.c)", "target_link_libraries(app m)"]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    tool("cmake", ".", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    tool("cmake", "--build", tmp_path)
+    tool(tmp_path / "app", status=1)
+
+
 @pytest.fixture(scope="module")
 def detector(prefix):
     """With a stand-in for Silero VAD that hears loudness, one chunk late, so that the state matters."""
@@ -116,6 +128,14 @@ def test_the_voice_detector_finds_segments(tmp_path, detector, rate, channels, k
     tone = 0.5 * loud * np.sin(chunk * 60)
     (tmp_path / "talk.wav").write_bytes(wav_file(np.stack([tone] * channels, 1), rate, kind, extensible))
     assert tool(detector, tmp_path / "talk.wav").stdout == "0.352 1.632\n2.912 3.552\n"
+
+
+@pytest.mark.parametrize(("whole", "data"), [(0, 0), (36, 0), (2**32 - 1, 2**32 - 1), (2**31 - 1, 2**31 - 37)])
+def test_the_voice_detector_reads_a_recording_whose_sizes_were_never_written(tmp_path, detector, whole, data):
+    layout = wav_file(np.zeros((1, 1)), 16000, "i2")[8:36]
+    header = b"RIFF" + struct.pack("<I", whole) + layout + b"data" + struct.pack("<I", data)
+    (tmp_path / "talk.wav").write_bytes(header + np.full(20 * 512, 9000, "<i2").tobytes())
+    assert tool(detector, tmp_path / "talk.wav").stdout == "0.032 0.640\n"
 
 
 def test_the_voice_detector_explains_bad_files(tmp_path, detector):
