@@ -14,7 +14,10 @@ int64_t encc_nanoseconds(void) {
 
 Level encc_level(void) { return LEVEL_BASELINE; }
 
-bool encc_has_byte_products(void) { return false; }
+bool encc_has_byte_products(Level level) {
+    (void)level;
+    return false;
+}
 
 int64_t encc_cache_bytes(void) { return USUAL_CACHE_BYTES; }
 
@@ -32,7 +35,8 @@ void encc_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : 
 
 #include <cpuid.h>
 
-enum { LEVEL_BITS = 0xFF, BYTE_PRODUCTS = 0x100, DETECTED = 0x200, CACHE_SHIFT = 16 };
+/* BYTE_PRODUCTS is shifted by the level. */
+enum { LEVEL_BITS = 0xFF, BYTE_PRODUCTS = 0x100, DETECTED = 0x8000, CACHE_SHIFT = 16 };
 enum { STATE_AVX = 0x06, STATE_AVX512 = 0xE6 }; /* the registers that the system must save */
 
 typedef struct Leaf {
@@ -91,9 +95,9 @@ static unsigned features(void) {
         return found;
     Level level = supported_level(), allowed = allowed_level();
     level = level < allowed ? level : allowed;
-    bool products = level == LEVEL_X86_64_V4 ? has(leaf(7, 0).c, bit_AVX512VNNI)
-                                             : level == LEVEL_X86_64_V3 && has(leaf(7, 1).a, bit_AVXVNNI);
-    found = DETECTED | level | (products && !getenv("ENCC_NO_VNNI") ? BYTE_PRODUCTS : 0);
+    unsigned products = (has(leaf(7, 1).a, bit_AVXVNNI) ? BYTE_PRODUCTS << LEVEL_X86_64_V3 : 0) |
+                        (has(leaf(7, 0).c, bit_AVX512VNNI) ? BYTE_PRODUCTS << LEVEL_X86_64_V4 : 0);
+    found = DETECTED | level | (getenv("ENCC_NO_VNNI") ? 0 : products);
     found |= second_cache_kibibytes() << CACHE_SHIFT;
     __atomic_store_n(&kept, found, __ATOMIC_RELAXED);
     return found;
@@ -101,7 +105,7 @@ static unsigned features(void) {
 
 Level encc_level(void) { return (Level)(features() & LEVEL_BITS); }
 
-bool encc_has_byte_products(void) { return features() & BYTE_PRODUCTS; }
+bool encc_has_byte_products(Level level) { return features() & BYTE_PRODUCTS << level; }
 
 int64_t encc_cache_bytes(void) {
     int64_t bytes = (int64_t)(features() >> CACHE_SHIFT) << 10;

@@ -121,7 +121,7 @@ INLINE Sums multiply_add(Sums sums, Sums a, Sums weights) {
 #include "runtime/processor.h"
 #define PREFER_VNNI(name, frame, panel)                                                                                \
     extern PanelKernel JOIN(JOIN(JOIN(encc, name), vnni), LEVEL);                                                      \
-    if (encc_has_byte_products()) {                                                                                    \
+    if (encc_has_byte_products(VECTOR_BYTES == 64 ? LEVEL_X86_64_V4 : LEVEL_X86_64_V3)) {                              \
         JOIN(JOIN(JOIN(encc, name), vnni), LEVEL)(frame, panel);                                                       \
         return;                                                                                                        \
     }

@@ -94,8 +94,10 @@ int64_t claimed_cache_bytes = 1 << 20;
 static bool claimed_byte_products;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
-bool __real_encc_has_byte_products(void);
-bool __wrap_encc_has_byte_products(void) { return claimed_byte_products; }
+bool __real_encc_has_byte_products(Level level);
+bool __wrap_encc_has_byte_products(Level level) {
+    return claimed_byte_products && __real_encc_has_byte_products(level);
+}
 int64_t __wrap_encc_cache_bytes(void) { return claimed_cache_bytes; }
 int64_t __wrap_encc_alone_until(void) { return 0; } /* however busy the machine is, the threads take part */
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -121,11 +123,9 @@ VARIANTS(DECLARE)
 static Variant variants[] = {VARIANTS(DESCRIBE)};
 static void (*variant_test)(void **state);
 
-/* The runtime knows of VNNI only at the level that it runs at: ENCC_MAX_LEVEL reaches the other. */
 static void run_variant(void **state) {
     const Variant *variant = *state;
-    if (variant->level > encc_level() ||
-        (variant->byte_products && (variant->level != encc_level() || !__real_encc_has_byte_products())))
+    if (variant->level > encc_level() || (variant->byte_products && !__real_encc_has_byte_products(variant->level)))
         skip();
     claimed_byte_products = variant->byte_products;
     random_seed((uint64_t)(variant - variants));
