@@ -53,7 +53,7 @@ static bool find_planned(const Builder *b, Value *x, Values *order) {
 }
 
 /* An expect is left behind, since its branch may not be taken. */
-static Value *copy_to_top(Builder *b, Values order) {
+static Value *copy_to_top(Builder *b, Values order, bool *left_expect) {
     Map copies = {0};
     Value *copy = NULL;
     FOR_EACH(value, order) {
@@ -63,6 +63,7 @@ static Value *copy_to_top(Builder *b, Values order) {
             draft.operands = (Values){0};
             FOR_EACH(operand, value->node->operands)
                 PUSH(draft.operands, map_get_pointer(&copies, operand));
+            *left_expect |= draft.op == OP_EXPECT;
             copy = draft.op == OP_EXPECT ? build_broadcast(b, draft.operands.items[0], value->shape)
                                          : build_node(b, &draft).items[0];
         }
@@ -102,6 +103,25 @@ static Size *measure_all(Builder *b, Value *x, SymbolKind kind, Size lowest, Siz
     return sizes;
 }
 
+/* Measures x where it stands too, so that its expects stay in use. Once they hold, the two agree. */
+static void confirm(Builder *b, Value *x, const Size *planned, Size lowest, Size highest) {
+    const Size *running = measure_all(b, x, SYMBOL_RUNNING, lowest, highest);
+    for (int i = 0; i < shape_count(x->shape)->constant; i++)
+        build_check(b, size_equal(running[i], planned[i]), STATUS_VALUE, "a size comes from a value out of range",
+                    (Sizes){0});
+}
+
+static const Size *measure_at_top(Builder *b, Value *x, Values order, Size lowest, Size highest) {
+    Region *current = b->region;
+    bool left_expect = false;
+    b->region = b->graph->body;
+    const Size *planned = measure_all(b, copy_to_top(b, order, &left_expect), SYMBOL_PLANNED, lowest, highest);
+    b->region = current;
+    if (left_expect)
+        confirm(b, x, planned, lowest, highest);
+    return planned;
+}
+
 const Size *build_measure(Builder *b, Value *x, Size lowest, Size highest) {
     if (!is_small(x))
         return NULL;
@@ -109,13 +129,9 @@ const Size *build_measure(Builder *b, Value *x, Size lowest, Size highest) {
     Values order = {0};
     if (!known && !find_planned(b, x, &order))
         return highest ? measure_all(b, x, SYMBOL_RUNNING, lowest, highest) : NULL;
-    if (!known) {
-        Region *current = b->region;
-        b->region = b->graph->body;
-        known = measure_all(b, copy_to_top(b, order), SYMBOL_PLANNED, lowest ? size_lower_bound(lowest) : NULL,
-                            highest ? size_upper_bound(highest) : NULL);
-        b->region = current;
-    }
+    if (!known)
+        known = measure_at_top(b, x, order, lowest ? size_lower_bound(lowest) : NULL,
+                               highest ? size_upper_bound(highest) : NULL);
     int64_t count = shape_count(x->shape)->constant;
     Size *sizes = NEW_ARRAY(Size, count);
     for (int64_t i = 0; i < count; i++)
