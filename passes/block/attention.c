@@ -27,9 +27,14 @@ typedef struct Cuts {
 
 static Size size_from_end(const Value *value, int axis) { return value->shape.dims[value->shape.rank - axis]; }
 
+/* Whether it multiplies each row by weights that the rows share. */
+static bool is_plain_product(const Node *node) {
+    return node_multiplies(node) && node->attributes.depth == 1 && !node->attributes.masked &&
+           node->operands.items[1]->shape.rank <= node->results.items[0]->shape.rank;
+}
+
 static bool starts_chain(const Node *node) {
-    if (!node_multiplies(node) || node->attributes.depth != 1 || node->attributes.masked ||
-        node->operands.items[1]->tensor)
+    if (!is_plain_product(node) || node->operands.items[1]->tensor)
         return false;
     const Value *scores = node->results.items[0];
     return scores->shape.rank >= ROW_AXIS && size_from_end(scores, ROW_AXIS)->highest > FEWEST_ROWS &&
@@ -44,8 +49,7 @@ static bool keeps_rows_apart(const Node *node, const Value *scores) {
         return size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
     if (node->op == OP_REDUCE || node->op == OP_NEST)
         return !(node->attributes.axes & ~AXIS(result->shape.rank - 1));
-    return op_is_elementwise(node->op) ||
-           (node_multiplies(node) && node->attributes.depth == 1 && !node->attributes.masked);
+    return op_is_elementwise(node->op) || is_plain_product(node);
 }
 
 static int uses_of_results(const Node *node) {
@@ -157,9 +161,12 @@ static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
     FOR_EACH(node, chain->nodes) {
         r->builder.origin = node->origin;
         Values operands = rewritten_all(r, node->operands);
-        FOR_EACH(old, node->operands)
-            if (!old->node || !set_has(&members, old->node))
+        FOR_EACH(old, node->operands) {
+            /* The batch of some weights may stop short of the heads. */
+            bool is_shared = is_weights(node, old_index) && old->shape.rank < node->results.items[0]->shape.rank;
+            if (!is_shared && (!old->node || !set_has(&members, old->node)))
                 operands.items[old_index] = part_of(r, old, cuts, is_weights(node, old_index));
+        }
         results = copy_for_tile(r, node, operands, cuts);
         set_add(&members, node);
     }
