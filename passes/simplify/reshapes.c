@@ -7,7 +7,7 @@ static Size last_size(const Value *x) { return x->shape.rank ? x->shape.dims[x->
 static Value *before_regrouping(const Value *x) {
     Value *source = value_made_by(x, OP_RESHAPE) ? x->node->operands.items[0] : NULL;
     bool computed = source && source->node && (source->node->op == OP_MATMUL || op_is_elementwise(source->node->op));
-    return computed && source->shape.rank && last_size(source) == last_size(x) ? source : NULL;
+    return computed && x->shape.rank && source->shape.rank && last_size(source) == last_size(x) ? source : NULL;
 }
 
 static bool is_same_for_all_rows(const Value *x) {

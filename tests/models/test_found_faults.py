@@ -1,0 +1,41 @@
+"""Faults that the differential tester, the fuzzers or a reading of the code found, each in its smallest form."""
+
+import platform
+
+import numpy as np
+import pytest
+
+from harness import Builder, CallError, Status, assert_close, build, check, normal, reference
+
+
+@pytest.mark.parametrize(("kind", "good", "bad"), [("Gather", 1, 7), ("Div", 3, 0)])
+def test_a_bad_value_behind_a_size_fails_only_in_its_branch(kind, good, bad):
+    g = Builder()
+    x, n, taken = g.input("x", [9]), g.input("n", [1], np.int64), g.input("taken", [], np.bool_)
+    yes, no = g.subgraph(), g.subgraph()
+    end = yes.op(kind, [2, 4, 6] if kind == "Gather" else [12], n)
+    yes.output(yes.op("ReduceSum", yes.op("Slice", x, [0], end)), dtype=np.float32)
+    no.output(no.op("ReduceMax", x), dtype=np.float32)
+    g.output(g.op("If", taken, then_branch=yes, else_branch=no))
+
+    def feed(number, condition):
+        return {"x": normal(9), "n": np.array([number]), "taken": np.array(condition)}
+
+    check(g, feed(good, True), feed(bad, False))
+    with pytest.raises(CallError, match=kind) as caught:
+        build(g).run(feed(bad, True))
+    assert caught.value.status == Status.VALUE
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has levels")
+def test_bytes_multiply_in_a_library_below_the_level_of_the_processor():
+    """Many processors have VNNI for AVX-512 and not for AVX2."""
+    g, feed = Builder(), {"x": np.arange(96, dtype=np.uint8).reshape(3, 32)}
+    g.output(g.op("MatMulInteger", g.input("x", [3, 32], np.uint8), (normal(32, 20) * 9).astype(np.int8)))
+    assert_close(build(g, target="x86-64-v3").run(feed), reference(g, feed))
+
+
+def test_arithmetic_on_a_computed_vector_that_became_a_scalar():
+    g = Builder()
+    g.output(g.op("Neg", g.op("Squeeze", g.op("Tanh", g.input("x", [1])), [0])))
+    check(g, {"x": normal(1)})
