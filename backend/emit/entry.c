@@ -89,6 +89,18 @@ static void lay_out_workspace(Glue *g) {
     store_field(c, g->frame, offsetof(Frame, workspace_bytes), total);
 }
 
+/* A reduction of a broadcast value has no buffer whose size would show that its points are too many to count. */
+static void check_reductions(Glue *g, Steps steps) {
+    FOR_EACH(step, steps) {
+        Shape shape = step->computation.shape;
+        for (int axis = 0; axis < shape.rank; axis++)
+            if (step->computation.reduced && !shape.dims[axis]->running && shape.dims[axis]->highest == INT64_MAX)
+                glue_size(g, shape.dims[axis]);
+        check_reductions(g, step->bodies[0]);
+        check_reductions(g, step->bodies[1]);
+    }
+}
+
 static Expression emit_prepare(Glue *g, const Ports *ports) {
     Code *c = g->c;
     Expression steps = emit_steps(g, g->schedule->planning, true);
@@ -102,6 +114,7 @@ static Expression emit_prepare(Glue *g, const Ports *ports) {
         for (int axis = 0; axis < output->shape.rank; axis++)
             bytes = checked_multiply(g, bytes, glue_size(g, size_upper_bound(output->shape.dims[axis])));
     }
+    check_reductions(g, g->schedule->running);
     lay_out_workspace(g);
     Expression overflow = g->overflow;
     g->overflow = NULL; /* an estimate may wrap */

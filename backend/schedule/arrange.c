@@ -110,6 +110,7 @@ static void arrange_panel(Loops *loops, const Step *step) {
 }
 
 void step_arrange(Step *step) {
+    shape_count(step->computation.shape); /* fails if merging the axes would wrap */
     Loops loops = {&step->computation};
     for (int i = 0; i < step->computation.loads.count; i++)
         PUSH(loops.views, &step->computation.loads.items[i].view);

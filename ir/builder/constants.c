@@ -5,10 +5,16 @@
 /* Work is counted in elements, or in a matmul's products. */
 static const double MAX_REGION_WORK = 5e7, MAX_MATMUL_WORK = 1e10, WORK_PER_NODE = 500;
 
+/* Each fold may enlarge a large constant only a little, but a chain of them would do so without end. */
+enum { MAX_ENLARGEMENTS = 4 };
+static Map enlargements; /* for a literal: the most that any chain of folds before it has made */
+
 typedef struct Survey {
     bool foldable;
-    double elements; /* of the inputs, or of the results */
-    Map defined;     /* the symbols that the node defines, inside too */
+    double elements, largest; /* of the inputs */
+    int enlargements;
+    Map inputs;  /* those that have been counted */
+    Map defined; /* the symbols that the node defines, inside too */
 } Survey;
 
 /* Repeats count too, except along an axis that is broadcast. */
@@ -21,10 +27,19 @@ static double stored_elements(const Tensor *tensor) {
 
 static void survey_input(Value *value, void *context) {
     Survey *survey = context;
-    if (value_constant(value))
-        survey->elements += stored_elements(value->tensor);
-    else if (!value->elements || !survey->defined.count)
-        survey->foldable = false;
+    if (!value_constant(value)) {
+        survey->foldable &= value->elements && survey->defined.count;
+        return;
+    }
+    if (map_get_pointer(&survey->inputs, value))
+        return;
+    double elements = stored_elements(value->tensor);
+    if (elements > MAX_LITERAL_SIZES) /* smaller ones are too common to be worth the memory */
+        map_put_pointer(&survey->inputs, value, value);
+    const int *earlier = map_get_pointer(&enlargements, value);
+    survey->enlargements = earlier && *earlier > survey->enlargements ? *earlier : survey->enlargements;
+    survey->largest = elements > survey->largest ? elements : survey->largest;
+    survey->elements += elements;
 }
 
 static void survey_symbol(const Symbol *symbol, void *context) {
@@ -67,28 +82,29 @@ static double estimate_work(const Node *node) {
     return work + inner * (node->op == OP_RECURRENCE ? (double)size_estimate(node->attributes.length) : 1);
 }
 
-static bool is_affordable(const Node *node, double input_elements) {
+static bool is_affordable(const Node *node, Survey *survey) {
     double elements = estimate_elements(node->results);
     bool repeats = node->op == OP_BROADCAST || node->op == OP_WINDOW;
     if (op_is_view(node->op) && !repeats)
         return true;
+    survey->enlargements += elements > MAX_FOLDED_ELEMENTS && elements > survey->largest;
     /* Padding weights or joining a bias to them makes them only a little larger. */
-    if (elements > MAX_FOLDED_ELEMENTS && elements > 1.25 * input_elements)
+    if (elements > MAX_FOLDED_ELEMENTS &&
+        (elements > 1.25 * survey->elements || survey->enlargements > MAX_ENLARGEMENTS))
         return false;
     return estimate_work(node) <= (node->regions[0] ? MAX_REGION_WORK : MAX_MATMUL_WORK);
 }
 
-static bool should_fold(const Node *node) {
+static bool should_fold(const Node *node, Survey *survey) {
     FOR_EACH(operand, node->operands)
         if (!value_constant(operand))
             return false;
-    Survey survey = {.foldable = true};
-    note_symbols((Node *)node, &survey);
+    note_symbols((Node *)node, survey);
     for (int i = 0; i < 2 && node->regions[i]; i++)
-        region_visit_nodes(node->regions[i], note_symbols, &survey);
-    node_visit_inputs(node, survey_input, &survey);
-    node_visit_symbols(node, survey_symbol, &survey);
-    return survey.foldable && is_affordable(node, survey.elements);
+        region_visit_nodes(node->regions[i], note_symbols, survey);
+    node_visit_inputs(node, survey_input, survey);
+    node_visit_symbols(node, survey_symbol, survey);
+    return survey->foldable && is_affordable(node, survey);
 }
 
 /* A result without elements is known whatever the operands hold. */
@@ -108,12 +124,15 @@ Values fold_constants(const Node *node) {
     Value *empty = node->results.count ? empty_result(node) : NULL;
     if (empty)
         PUSH(literals, empty);
-    if (empty || !node->results.count || !should_fold(node))
+    Survey survey = {.foldable = true};
+    if (empty || !node->results.count || !should_fold(node, &survey))
         return literals;
     Evaluator e = {0};
     const Tensor **results = evaluator_list(&e, node->results.count);
     evaluate_node(&e, node, results);
     for (int i = 0; !e.status && i < node->results.count; i++)
         PUSH(literals, literal_tensor(results[i]));
+    for (int i = 0; survey.enlargements && i < literals.count; i++)
+        map_put_pointer(&enlargements, literals.items[i], duplicate(&survey.enlargements, sizeof(int)));
     return literals;
 }

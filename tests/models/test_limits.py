@@ -1,0 +1,130 @@
+"""Past a limit comes a clear refusal, and a model that only describes something huge compiles. Both take little time
+and memory. scaling.py measures large models."""
+
+import os
+import resource
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from harness import Builder, CallError, Status, build, encc, save, scratch
+
+SECONDS, BYTES = 2, 2 << 30
+
+pytestmark = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="AddressSanitizer reserves terabytes")
+
+
+@contextmanager
+def little_time():
+    """Processor time, since other programs may share the machine."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    yield
+    assert sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < SECONDS
+
+
+def compile_within_limits(make, status):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))
+        resource.setrlimit(resource.RLIMIT_CPU, (5 * SECONDS, 5 * SECONDS))
+
+    g = Builder(18)
+    g.output(make(g, g.input("x", [4])))
+    path, library = save(g), scratch() / "model.so"
+    with little_time():
+        done = encc(path, "-o", library, "--target", "native", preexec_fn=limit, status=status)
+    assert status or library.stat().st_size < BYTES // 8
+    return done.stderr
+
+
+def nested_branches(levels):
+    def make(g, x):
+        root, condition = g, g.input("condition", [], np.bool_)
+        inner = g.subgraph()
+        inner.output(inner.op("Tanh", x), dtype=np.float32)
+        for level in range(levels):
+            g, other = root if level == levels - 1 else root.subgraph(), root.subgraph()
+            other.output(other.op("Neg", x), dtype=np.float32)
+            result = g.op("If", condition, then_branch=inner, else_branch=other)
+            if g is root:
+                return result
+            g.output(result, dtype=np.float32)
+            inner = g
+
+    return make
+
+
+def functions(count, calls, last="Neg"):
+    """Each calls the next that many times."""
+
+    def make(g, x):
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("own", 1)]
+        for index in range(count):
+            kind = f"F{index + 1}" if index + 1 < count else last
+            domain = "own" if kind[0] == "F" else ""
+            nodes = [helper.make_node(kind, [f"v{i}"], [f"v{i + 1}"], domain=domain) for i in range(calls)]
+            g.functions.append(helper.make_function("own", f"F{index}", ["v0"], [f"v{calls}"], nodes, opsets))
+        return g.op("F0", x, domain="own")
+
+    return make
+
+
+def cycle(g, x):
+    g.graph.node.extend(helper.make_node("Add", [x, f"v{(i + 1) % 20000}"], [f"v{i}"]) for i in range(20000))
+    return "v0"
+
+
+def doubled(times):
+    def make(g, x):
+        value = g.constant([1.0, 2.0, 3.0, 4.0])
+        for _ in range(times):
+            value = g.op("Concat", value, g.op("Neg", value), axis=0)
+        return g.op("Add", x, g.op("ReduceSum", value))
+
+    return make
+
+
+def summed(kind, *inputs, **attributes):
+    return lambda g, x: g.op("Add", x, g.op("ReduceSum", g.op(kind, *inputs, **attributes), keepdims=0))
+
+
+REFUSED = {
+    "nested functions": (functions(70, 1), "64 levels"),
+    "recursive functions": (functions(3, 2, last="F0"), "recursive"),
+    "exploding functions": (functions(40, 2), "too many nodes"),
+    "a cycle": (cycle, "cycle"),
+    "a port's rank": (lambda g, x: g.op("Unsqueeze", x, list(range(8))), "rank 9"),
+    "an inner rank": (lambda g, x: g.op("ReduceSum", g.op("Unsqueeze", x, list(range(12))), keepdims=0), "12"),
+    "a shape that overflows": (summed("ConstantOfShape", [1 << 32, 1 << 32]), "too many elements"),
+    "a constant that doubles past any size": (doubled(70), "Concat"),
+}
+COMPILED = {
+    "nested branches": nested_branches(30),
+    "nested functions": functions(60, 1),
+    "a filled constant": summed("ConstantOfShape", [1 << 18, 1 << 18]),
+    "a range": summed("Range", 0.0, 1e10, 1.0),
+    "a tiled constant": summed("Tile", [[1.0, 2.0], [3.0, 4.0]], [1 << 16, 1 << 16]),
+    "a padded constant": summed("Pad", [1.0, 2.0], [1 << 33, 0]),
+    "an outer product": summed("MatMul", np.arange(40000, dtype=np.float32)[:, None], np.ones((1, 40000), np.float32)),
+    "a constant that doubles": doubled(32),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_past_a_limit(name):
+    make, words = REFUSED[name]
+    assert words in compile_within_limits(make, 1)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_within_the_limits(name):
+    compile_within_limits(COMPILED[name], 0)
+
+
+def test_a_sum_of_more_elements_than_can_be_counted():
+    g, feed = Builder(), {"x": np.ones(1, np.float32), "shape": np.array([1 << 32, 1 << 32])}
+    g.output(g.op("ReduceSum", g.op("Expand", g.input("x", [1]), g.input("shape", [2], np.int64))))
+    with pytest.raises(CallError, match="overflow") as caught:
+        build(g).run(feed)
+    assert caught.value.status == Status.SHAPE
