@@ -13,6 +13,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
+option(ENCC_SANITIZE "Build with clang's AddressSanitizer and UndefinedBehaviorSanitizer, and the fuzzers" OFF)
+if(ENCC_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
+
 include(cmake/embed.cmake)
 include(cmake/llvm.cmake)
 add_link_options(-fuse-ld=lld -B${ENCC_LLVM_BIN})

@@ -35,3 +35,14 @@ need_python() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check -r tests/requirements.txt
     cp tests/requirements.txt .venv/requirements.txt
 }
+
+# build_sanitized TARGET...: builds in build/sanitized, and makes the tests use the encc there.
+build_sanitized() {
+    need_packages libclang-rt-19-dev
+    CC=clang-19 CXX=clang++-19 cmake -B build/sanitized -G Ninja -DENCC_SANITIZE=ON --log-level=WARNING
+    cmake --build build/sanitized --parallel "$(nproc)" --target encc "$@"
+    export ENCC=$PWD/build/sanitized/encc
+    # encc frees nothing by design, reports memory that is refused, and gives status 1 a meaning of its own.
+    export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1:malloc_context_size=5
+    export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
+}

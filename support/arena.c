@@ -8,6 +8,13 @@
 
 enum { BLOCK_BYTES = 1 << 18, ALIGNMENT = 16 };
 
+/* Larger pieces get blocks of their own. Under the sanitizers all do, so that each has its bounds watched. */
+#ifdef ENCC_SANITIZE
+static const size_t LARGEST_PIECE = 0;
+#else
+static const size_t LARGEST_PIECE = BLOCK_BYTES / 8;
+#endif
+
 typedef struct ArenaBlock {
     struct ArenaBlock *next;
     _Alignas(ALIGNMENT) char bytes[];
@@ -25,7 +32,7 @@ static char *add_block(Arena *arena, size_t bytes) {
 }
 
 void *arena_allocate(Arena *arena, size_t bytes) {
-    if (bytes > BLOCK_BYTES / 8)
+    if (bytes >= LARGEST_PIECE)
         return add_block(arena, bytes);
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!arena->next || (size_t)(arena->end - arena->next) < bytes) {

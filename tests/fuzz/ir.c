@@ -1,0 +1,19 @@
+/* Whatever parses prints as text that parses, and that prints the same. */
+#include "ir/text.h"
+#include "tests/fuzz/fuzzer.h"
+
+#include <string.h>
+
+static void print_and_parse(void *graph) {
+    const char *text = graph_text(graph);
+    Graph *again = graph_parse((Bytes){text, strlen(text)});
+    if (!same_string(text, graph_text(again)))
+        fail("this text:\n%s\nprints as:\n%s", text, graph_text(again));
+    graph_release(again);
+}
+
+void fuzz_read(Bytes bytes) {
+    Graph *graph = graph_parse(bytes);
+    must_succeed(print_and_parse, graph);
+    graph_release(graph);
+}
