@@ -20,11 +20,12 @@ ENCC = Path(os.environ.get("ENCC", ROOT / "build/encc")).resolve()
 Model = Builder | onnx.ModelProto | Path
 
 _scratch = tempfile.TemporaryDirectory(prefix="encc-tests-")
+scratch_root = Path(os.environ.get("ENCC_TEST_SCRATCH", _scratch.name))
 
 
 def scratch() -> Path:
-    """A new folder, which lasts until the tests end."""
-    return Path(tempfile.mkdtemp(dir=_scratch.name))
+    """A new folder, which lasts until the tests end, or longer if ENCC_TEST_SCRATCH says where to make it."""
+    return Path(tempfile.mkdtemp(dir=scratch_root))
 
 
 def tool(*command: object, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:

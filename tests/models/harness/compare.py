@@ -21,14 +21,17 @@ TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-10}
 SMALLEST_RANGE = 1e-2
 
 
-def reference(model: Model, feed: Feed) -> list[Array]:
-    """ONNX Runtime's outputs, with its own rewrites of the graph turned off."""
+def session_of(model: Model, quiet: bool = False) -> onnxruntime.InferenceSession:
+    """ONNX Runtime, with its own rewrites of the graph turned off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(str(save(model)), options, providers=["CPUExecutionProvider"])
-    return list(session.run(None, {name: np.asarray(array) for name, array in feed.items()}))
+    options.log_severity_level = 4 if quiet else 3
+    return onnxruntime.InferenceSession(str(save(model)), options, providers=["CPUExecutionProvider"])
+
+
+def reference(model: Model, feed: Feed) -> list[Array]:
+    return list(session_of(model).run(None, {name: np.asarray(array) for name, array in feed.items()}))
 
 
 def difference(got: Array, expected: Array, tolerance: float | None) -> str | None:

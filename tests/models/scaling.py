@@ -1,0 +1,110 @@
+"""Measures encc on models with many nodes, on 3 GiB of weights, and on an hour of audio in one call."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto
+
+from harness import ENCC, Builder, Library, assert_close, normal, reference, save, scratch
+
+
+def chain(g: Builder, x: str, nodes: int) -> str:
+    for _ in range(nodes // 3):
+        x = g.op("Tanh", g.op("Add", g.op("Mul", x, g.weights(8)), g.weights(8)))
+    return x
+
+
+def layers(g: Builder, x: str, nodes: int) -> str:
+    for _ in range(nodes // 4):
+        x = g.op("Softmax", g.op("Add", g.op("Relu", g.op("MatMul", x, g.weights(8, 8))), x))
+    return x
+
+
+def branches(g: Builder, x: str, nodes: int) -> str:
+    return g.op("Concat", *(g.op("Tanh", g.op("MatMul", x, g.weights(8, 2))) for _ in range(nodes // 2)), axis=1)
+
+
+def unrolled(g: Builder, x: str, nodes: int) -> str:
+    weights, state = g.weights(8, 8), x
+    for _ in range(nodes // 3):
+        state = g.op("Tanh", g.op("Add", g.op("MatMul", state, weights), x))
+    return state
+
+
+GRAPHS: dict[str, Callable[[Builder, str, int], str]] = {f.__name__: f for f in (chain, layers, branches, unrolled)}
+
+
+def compile_measured(title: str, path: Path) -> Library:
+    library = path.with_suffix(".so")
+    process = os.posix_spawn(ENCC, [ENCC, path, "-o", library, "--target", "native"], os.environ)
+    _, status, usage = os.wait4(process, 0)
+    if status:
+        sys.exit(f"{title}: encc failed")
+    seconds = usage.ru_utime + usage.ru_stime
+    print(f"{title}: compiles in {seconds:.1f} s of processor time, with {usage.ru_maxrss >> 10} MiB", flush=True)
+    return Library(library)
+
+
+def many_nodes(name: str, nodes: int) -> None:
+    g, feed = Builder(), {"x": normal(3, 8)}
+    g.output(GRAPHS[name](g, g.input("x", ["batch", 8]), nodes))
+    path = save(g)
+    results = compile_measured(f"{name}, {nodes} nodes", path).run(feed)
+    if nodes <= 10_000:  # ONNX Runtime takes minutes to load the larger ones
+        assert_close(results, reference(path, feed))
+
+
+def large_weights() -> None:
+    """Twelve matrices of 256 MiB. Each is a different permutation, so the result is exact."""
+    width, g, folder = 8192, Builder(), scratch()
+    x, feed = g.input("x", ["batch", width]), {"x": normal(2, width)}
+    expected = feed["x"]
+    with (folder / "weights").open("wb") as file:
+        for layer in range(12):
+            order, matrix = np.random.default_rng(layer).permutation(width), np.zeros((width, width), np.float32)
+            matrix[order, np.arange(width)] = 1.1
+            tensor = g.graph.initializer.add(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=matrix.shape)
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="weights")
+            tensor.external_data.add(key="offset", value=str(file.tell()))
+            matrix.tofile(file)
+            x, expected = g.op("Abs", g.op("MatMul", x, tensor.name)), np.abs(expected[:, order] * np.float32(1.1))
+    g.output(x)
+    path = save(g).rename(folder / "model.onnx")
+    assert_close(compile_measured("3 GiB of weights", path).run(feed), [expected], 0)
+
+
+def long_audio() -> None:
+    """Samples at 16 kHz go through two convolutions and a bidirectional LSTM."""
+    g, feed = Builder(), {"x": normal(1, 1, 3600 * 16000)}
+    x = g.op("Conv", g.input("x", [1, 1, "samples"]), g.weights(80, 1, 400, scale=0.05), strides=[160])
+    x = g.op("Conv", g.op("Relu", x), g.weights(64, 80, 3, scale=0.06), strides=[2], pads=[1, 1])
+    x, weights = g.op("Transpose", x, perm=[2, 0, 1]), [g.weights(2, 512, depth, scale=0.08) for depth in (64, 128)]
+    g.output(g.op("LSTM", x, *weights, hidden_size=128, direction="bidirectional"))
+    path = save(g)
+    library, start = compile_measured("an hour of audio", path), time.process_time()
+    results = library.run(feed)
+    print(f"an hour of audio: runs in {time.process_time() - start:.1f} s of processor time", flush=True)
+    assert_close(results, reference(path, feed))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=[*GRAPHS, "weights", "audio"], help="by default: %(default)s")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 100_000])
+    options = parser.parse_args()
+    for part in options.parts:
+        if part in GRAPHS:
+            for nodes in options.nodes:
+                many_nodes(part, nodes)
+        else:
+            {"weights": large_weights, "audio": long_audio}[part]()
+
+
+if __name__ == "__main__":
+    main()
