@@ -32,6 +32,7 @@ def test_an_old_program_runs_old_ir(tmp_path):
         (["m.onnx -o m.so --target x86-64-v4 --weights int8 --keep-float cell --set gain=time"], ["m.so"]),
         (["m.onnx -o m.so --target aarch64 --check-finite --clamp-state 20"], ["m.so"]),
         (["m.onnx -o m.so --target native --stream time --dim batch=1 --set gain=1"], ["m.so"]),
+        (["m.onnx --emit ir -o m.ir --stream time --stream-multiple 2 --dim batch=1"], ["m.ir"]),
         ([f"m.onnx --emit {view} -o m.{view}" for view in ("ir", "dot", "html")], ["m.ir", "m.dot", "m.html"]),
         ([f"m.onnx --target native --emit {view} -o m.{view}" for view in ("llvm", "asm")], ["m.llvm", "m.asm"]),
         (["m.onnx --emit ir --dump-ir ir", "opt ir/00-import.ir --passes simplify,hoist -o m.ir"], ["m.ir"]),
