@@ -50,7 +50,9 @@ static Graph *parse_text(const Options *options) {
 Stages stages_begin(Model *model, const Options *options) {
     progress("importing");
     Stages stages = {0};
-    Graph *graph = model ? model_import(model, &options->import) : parse_text(options);
+    ImportOptions import = options->import;
+    import.streamed = options->passes.stream != NULL;
+    Graph *graph = model ? model_import(model, &import) : parse_text(options);
     add_stage(&stages, "import", graph, !model || should_verify(options), options);
     bool only_printed = options->command == COMMAND_OPT && !options->pass_names.count;
     if (!model && !only_printed)

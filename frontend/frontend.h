@@ -18,6 +18,7 @@ typedef struct ImportOptions {
     Settings values;     /* --set sr=16000 */
     Strings outputs;     /* --outputs; empty keeps all */
     int64_t max_trips;   /* --max-trips; 0 if not given */
+    bool streamed;       /* whether the inputs will come in chunks */
 } ImportOptions;
 
 /* Both fail with an explanation if it is no ONNX model. External data is sought beside `path`, which may be NULL

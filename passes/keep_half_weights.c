@@ -1,9 +1,11 @@
 /* keep-half-weights: weights that float16 holds exactly are stored in it.
  *
  * The import widens a float16 model's weights, so that the other passes see one type. Those that no pass has scaled
- * come back here, which halves the library and what each step reads, and changes no result. */
+ * come back here, which halves the library and what each step reads, and changes no result. Weights that
+ * were quantised come back as their integers, and their steps scale the product. */
 #include "ir/elements.h"
 #include "ir/rewrite.h"
+#include "passes/narrow/grid.h"
 #include "passes/passes.h"
 
 /* Smaller weights stay in the first-level cache as they are. */
@@ -24,15 +26,21 @@ static bool fits_half(const Tensor *tensor) {
 static void note_weights(Node *node, void *exact) {
     Value *weights = node->op == OP_MATMUL ? node->operands.items[1] : NULL;
     const Tensor *tensor = weights && !map_get_pointer(exact, weights) ? value_constant(weights) : NULL;
-    if (tensor && tensor->dtype == DTYPE_F32 && tensor->rank == 2 && tensor_count(tensor) >= LEAST_ELEMENTS &&
-        !value_is_all(weights, 0) && fits_half(tensor))
-        map_put_pointer(exact, weights, weights);
+    if (!tensor || tensor->dtype != DTYPE_F32 || value_is_all(weights, 0))
+        return;
+    Grid grid = tensor_count(tensor) >= LEAST_ELEMENTS && fits_half(tensor) ? (Grid){tensor} : grid_of(weights);
+    if (grid.multiples)
+        map_put_pointer(exact, weights, duplicate(&grid, sizeof grid));
 }
 
 static bool narrow(Rewriter *r, Node *node, Values operands) {
-    if (node->op == OP_MATMUL && map_get_pointer(r->context, operands.items[1]))
-        operands.items[1] = build_cast(&r->builder, operands.items[1], DTYPE_F16);
-    return false;
+    Builder *b = &r->builder;
+    const Grid *grid = node->op == OP_MATMUL ? map_get_pointer(r->context, operands.items[1]) : NULL;
+    if (!grid)
+        return false;
+    Value *halves = build_cast(b, literal_tensor(grid->multiples), DTYPE_F16);
+    Value *product = build_matmul(b, operands.items[0], halves, node->attributes.depth);
+    return rewrite_replace(r, node->results.items[0], scaled_by_column(b, product, grid->steps));
 }
 
 Graph *keep_half_weights(Graph *graph, const PassOptions *options) {

@@ -35,11 +35,16 @@ static Value *depthwise(Builder *b, Value *x, Value *weights, const Windows *win
     return reduce_taps(b, build_binary(b, OP_MUL, view, weights), FOLD_SUM);
 }
 
+bool convolves_by_matmul(Shape weights, Size groups) {
+    enum { NARROWEST_MATMUL = 16 }; /* a group with fewer outputs would leave most of a matmul's lanes idle */
+    return size_is(groups, 1) || !size_is(weights.dims[1], 1) ||
+           size_divide(weights.dims[0], groups)->highest >= NARROWEST_MATMUL;
+}
+
 /* x and the result have channels last. The weights are [outputs, channels of a group, taps...]. */
 static Value *convolved(Builder *b, Value *x, Value *weights, const Windows *windows, Size groups) {
-    enum { NARROWEST_MATMUL = 16 }; /* a group with fewer outputs would leave most of a matmul's lanes idle */
     Size inputs = weights->shape.dims[1], outputs = size_divide(weights->shape.dims[0], groups);
-    if (!size_is(groups, 1) && size_is(inputs, 1) && outputs->highest < NARROWEST_MATMUL)
+    if (!convolves_by_matmul(weights->shape, groups))
         return depthwise(b, x, weights, windows, outputs);
 
     Size shared = shape_product(weights->shape, 1, weights->shape.rank);

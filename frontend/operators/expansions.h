@@ -9,8 +9,8 @@ Value *expand_matmul(Builder *b, Value *x, Value *y);
 Value *expand_gemm(Call *call);
 /* Takes Conv's attributes from the node. Padding is zero, any numeric type works, and the bias may be NULL. */
 Value *expand_convolution(Call *call, Value *x, Value *weights, Value *bias);
-/* Sets the outputs of a node with LSTM's inputs and attributes, but with these weights of rank 3 as W and R. */
-void expand_lstm(Call *call, Value *w, Value *r);
+/* Whether a convolution with such weights is a matmul for each group, and not a sum for each channel. */
+bool convolves_by_matmul(Shape weights, Size groups);
 
 Value *expand_softmax(Builder *b, Value *x, Axes axes);
 Value *expand_log_softmax(Builder *b, Value *x, Axes axes);

@@ -28,19 +28,26 @@ static Value *centred(Builder *b, Quantized x) {
     return subtract(b, wide, widened(b, x.zero));
 }
 
-/* Every 8-bit matmul is made here. A depth above 1 needs weights [k, n]. */
+/* From [groups, 1, n] to the rank of a convolution's sums [groups, rows..., n]. */
+static Value *by_group(Builder *b, Value *numbers, const Value *sums, int depth) {
+    while (depth > 1 && numbers->shape.rank > 2 && numbers->shape.rank < sums->shape.rank)
+        numbers = build_unsqueeze(b, numbers, 1);
+    return numbers;
+}
+
+/* Every 8-bit matmul is made here. A depth above 1 needs weights [k, n] or [groups, k, n]. */
 static Value *integer_product(Builder *b, Quantized x, Quantized weights, int depth) {
     Value *sums = depth > 1 ? build_matmul(b, x.integers, weights.integers, depth)
                             : expand_matmul(b, x.integers, weights.integers);
     if (!value_is_all(x.zero, 0)) {
         Value *columns = build_reduce(b, centred(b, weights), AXIS(last_axis(weights.integers) - 1), FOLD_SUM);
-        sums = subtract(b, sums, multiply(b, widened(b, x.zero), columns));
+        sums = subtract(b, sums, multiply(b, widened(b, x.zero), by_group(b, columns, sums, depth)));
     }
     if (!value_is_all(weights.zero, 0)) {
         int rank = x.integers->shape.rank;
         Value *rows = build_reduce(b, widened(b, x.integers), axes_from(rank - depth, rank), FOLD_SUM);
         rows = joined_axes(b, rows, rank - depth, rank);
-        sums = subtract(b, sums, multiply(b, rows, widened(b, weights.zero)));
+        sums = subtract(b, sums, multiply(b, rows, by_group(b, widened(b, weights.zero), sums, depth)));
     }
     return sums;
 }
@@ -82,20 +89,40 @@ static Value *by_filter(Builder *b, Value *parameter) {
     return parameter && parameter->shape.rank > 0 ? flattened(b, parameter) : parameter;
 }
 
-/* With channels last. Groups are too narrow for the integer kernel, and are computed in int32. */
+/* False also for operands that make no convolution, which expand_convolution refuses. */
+static bool suits_integer_kernel(Call *call, const Value *x, const Value *weights) {
+    int64_t groups = integer_attribute(call, "group", 1);
+    return groups >= 1 && groups <= INT32_MAX && weights->shape.rank == x->shape.rank && x->shape.rank >= 3 &&
+           convolves_by_matmul(weights->shape, size_of(groups));
+}
+
+/* [filters, numbers] as a matrix for each group, with the filters as its columns. */
+static Value *group_matrices(Builder *b, Value *filters, Size groups) {
+    if (size_is(groups, 1))
+        return build_move_axis(b, filters, 0, 1);
+    return build_move_axis(b, split_axis_into(b, filters, 0, groups, "the number of filters"), 1, 2);
+}
+
+/* With channels last. A depthwise convolution has no matmul, and is computed in int32. */
 static Value *convolution_sums(Call *call, Quantized x, Quantized weights) {
     Builder *b = call->b;
-    Shape shape = weights.integers->shape;
-    if (integer_attribute(call, "group", 1) != 1 || shape.rank != x.integers->shape.rank) {
+    if (!suits_integer_kernel(call, x.integers, weights.integers)) {
         Value *wide = centred(b, x);
         return channels_last(b, expand_convolution(call, wide, centred(b, weights), NULL));
     }
+    Shape shape = weights.integers->shape;
+    Size groups = size_of(integer_attribute(call, "group", 1));
     Windows windows = windows_from_attributes(call, x.integers->shape, shape.dims + 2);
-    x.integers = channels_last(b, build_conform_axis(b, x.integers, 1, shape.dims[1], "the input's channels"));
-    x.integers = windows_over(b, x.integers, &windows, x.zero);
-    weights.integers = build_move_axis(b, joined_axes(b, channels_last(b, weights.integers), 1, shape.rank), 0, 1);
-    weights.zero = by_filter(b, weights.zero);
-    return integer_product(b, x, weights, windows.rank + 1);
+    x.integers = build_conform_axis(b, x.integers, 1, size_multiply(shape.dims[1], groups), "the input's channels");
+    x.integers = windows_over(b, channels_last(b, x.integers), &windows, x.zero);
+    weights.integers = group_matrices(b, joined_axes(b, channels_last(b, weights.integers), 1, shape.rank), groups);
+    if (weights.zero->shape.rank > 0)
+        weights.zero = group_matrices(b, build_unsqueeze(b, by_filter(b, weights.zero), 1), groups);
+    int depth = windows.rank + 1, channels = last_axis(x.integers);
+    if (size_is(groups, 1))
+        return integer_product(b, x, weights, depth);
+    x.integers = build_move_axis(b, split_axis_into(b, x.integers, channels, groups, "the channels"), channels, 0);
+    return joined_axes(b, build_move_axis(b, integer_product(b, x, weights, depth), 0, depth), depth, depth + 2);
 }
 
 static bool is_by_filter(const Value *parameter) {
@@ -207,8 +234,7 @@ bool import_as_integer_product(Call *call) {
     int rank = input(call, 1)->shape.rank;
     if (rank < 2 || (gemm && (rank != 2 || input(call, 0)->shape.rank != 2)))
         return false;
-    /* Groups have no integer kernel, and are faster in float32. */
-    if (convolution && integer_attribute(call, "group", 1) != 1)
+    if (convolution && !suits_integer_kernel(call, input(call, 0), input(call, 1))) /* float32 is faster than int32 */
         return false;
     const Quantized *x = byte_source(call, 0, -1);
     const Quantized *weights = byte_source(call, 1, convolution || integer_attribute(call, "transB", 0) ? 0 : rank - 1);
@@ -225,7 +251,8 @@ bool import_as_integer_product(Call *call) {
 }
 
 static void import_dynamic_matmul(Call *call) {
-    Quantized x = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));
+    Value *real = real_operand(call, 0, ANY_RANK);
+    Quantized x = quantized_by_range(call->b, real, axes_from(0, real->shape.rank));
     Value *y = quantized_matmul(call->b, x, quantized_operand(call, 1, 2, 3, BY_COLUMN), NULL);
     set_output(call, 0, with_real_bias(call, y, 4));
 }

@@ -56,13 +56,16 @@ static Value *quantized(Builder *b, Value *x, Value *scale, Value *zero) {
     return build_cast(b, steps, zero->dtype);
 }
 
-static Value *extreme_or_zero(Builder *b, Value *x, Fold fold) {
-    Value *extreme = build_reshape(b, build_reduce(b, x, axes_from(0, x->shape.rank), fold), SCALAR_SHAPE);
+static Value *extreme_or_zero(Builder *b, Value *x, Axes axes, Fold fold) {
+    Value *extreme = build_reduce(b, x, axes, fold);
+    if (axes == axes_from(0, x->shape.rank))
+        extreme = build_reshape(b, extreme, SCALAR_SHAPE);
     return build_with_number(b, fold == FOLD_MIN ? OP_MIN : OP_MAX, extreme, 0);
 }
 
-Quantized quantized_by_range(Builder *b, Value *x) {
-    Value *low = extreme_or_zero(b, x, FOLD_MIN), *range = subtract(b, extreme_or_zero(b, x, FOLD_MAX), low);
+Quantized quantized_by_range(Builder *b, Value *x, Axes axes) {
+    Value *low = extreme_or_zero(b, x, axes, FOLD_MIN);
+    Value *range = subtract(b, extreme_or_zero(b, x, axes, FOLD_MAX), low);
     Value *scale = build_with_number(b, OP_DIV, range, UINT8_MAX);
     scale = build_select(b, build_with_number(b, OP_EQUAL, range, 0), number_like(x, 1), scale);
     Value *zero = quantized(b, build_unary(b, OP_NEG, low), scale, literal_integer(DTYPE_U8, 0));
@@ -105,8 +108,21 @@ const Quantized *quantized_source(const Call *call, const Value *x) {
     return map_get_pointer(&importer_of(call)->dequantized, x);
 }
 
+void note_transposed(Call *call, const Value *x, const Value *y, const int *order) {
+    const Quantized *source = quantized_source(call, x);
+    if (!source)
+        return;
+    Quantized turned = *source;
+    Value **parts[] = {&turned.integers, &turned.zero, &turned.scale};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if ((*parts[i])->shape.rank > 0)
+            *parts[i] = build_transpose(call->b, *parts[i], order);
+    map_put_pointer(&importer_of(call)->dequantized, y, duplicate(&turned, sizeof turned));
+}
+
 static void import_dynamic_quantize(Call *call) {
-    Quantized y = quantized_by_range(call->b, real_operand(call, 0, ANY_RANK));
+    Value *x = real_operand(call, 0, ANY_RANK);
+    Quantized y = quantized_by_range(call->b, x, axes_from(0, x->shape.rank));
     set_output(call, 0, y.integers);
     set_output(call, 1, y.scale);
     set_output(call, 2, y.zero);
@@ -158,19 +174,20 @@ static void import_quantized_concat(Call *call) {
 }
 
 /* From [directions, inputs, gates], with a scale for each direction or for each of its gates, to LSTM's layout. */
-static Value *lstm_weights(Call *call, int index, int scale_index) {
+static Quantized lstm_weights(Call *call, int index, int scale_index) {
     Builder *b = call->b;
     typed_input(call, index, TYPES_INTEGER);
     Value *integers = build_move_axis(b, ranked_input(call, index, 3), 1, 2);
     Value *scale = placed_at(b, real_operand(call, scale_index, ANY_RANK), 0, 3);
     Value *zero = placed_at(b, input_like(call, scale_index + 1, integers), 0, 3);
-    zero = fitted_to(b, zero, integers->shape, "the zero points");
-    return dequantized(b, (Quantized){integers, zero, fitted_to(b, scale, integers->shape, "the scales")});
+    Shape shape = shape_with(integers->shape, 2, size_of(1));
+    zero = build_broadcast(b, fitted_to(b, zero, shape, "the zero points"), shape);
+    return (Quantized){integers, zero, build_broadcast(b, fitted_to(b, scale, shape, "the scales"), shape)};
 }
 
 static void import_quantized_lstm(Call *call) {
-    Value *w = lstm_weights(call, 1, 8);
-    expand_lstm(call, w, lstm_weights(call, 2, 10));
+    Quantized w = lstm_weights(call, 1, 8);
+    expand_quantized_lstm(call, w, lstm_weights(call, 2, 10));
 }
 
 /* The first `count` codes of each row of bytes, whose lowest bits come first. */

@@ -17,8 +17,10 @@ Quantized quantized_operand(Call *call, int index, int scale_index, int zero_ind
 Value *dequantized(Builder *b, Quantized x);
 /* What x was made from, if DequantizeLinear made it; else NULL. */
 const Quantized *quantized_source(const Call *call, const Value *x);
-/* To uint8, with one scale that spans x's range and zero. */
-Quantized quantized_by_range(Builder *b, Value *x);
+/* Keeps that known for y, which is x transposed. */
+void note_transposed(Call *call, const Value *x, const Value *y, const int *order);
+/* To uint8, with scales that span zero and x's range along the axes. If those are all its axes, a scalar. */
+Quantized quantized_by_range(Builder *b, Value *x, Axes axes);
 /* Sets output 0 to x, quantised by the scale in an input and the zero in the next. */
 void set_quantized_output(Call *call, Value *x, int scale_index, DType fallback);
 
@@ -31,5 +33,11 @@ Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *
 /* Imports a MatMul, Gemm or Conv of two dequantised 8-bit operands as the product of their integers. Returns false,
  * having done nothing, for any other. */
 bool import_as_integer_product(Call *call);
+
+/* recurrent.c */
+
+/* Sets the outputs of a node with LSTM's inputs and attributes, but with these as W and R, in LSTM's layout. Their
+ * zeros and scales are [directions, gates * width, 1]. The input and the state are quantised as they come. */
+void expand_quantized_lstm(Call *call, Quantized w, Quantized r);
 
 #endif

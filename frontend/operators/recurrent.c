@@ -1,6 +1,7 @@
 /* LSTM, GRU and RNN. Each direction is one recurrence, whose step is the cell's equations as they are written, gate by
  * gate, on [batch, width] values. The passes hoist and fuse it like any other cell. */
-#include "frontend/operators/expansions.h"
+#include "frontend/import.h"
+#include "frontend/operators/quantized.h"
 
 #include <math.h>
 #include <strings.h>
@@ -63,7 +64,8 @@ typedef struct Layer {
     int direction, directions;
     bool batch_first;
     Size width;
-    Value *x, *w, *r, *bias, *lengths, *initial[2], *peepholes;
+    Quantized w, r; /* without scales, their `integers` are the real weights; so too in a Step */
+    Value *x, *bias, *lengths, *initial[2], *peepholes;
     Activation activations[2][MAX_ACTIVATIONS];
 } Layer;
 
@@ -71,9 +73,9 @@ typedef struct Layer {
 typedef struct Step {
     Call *call;
     const Activation *activations;
-    Value *w[MAX_GATES], *r[MAX_GATES], *bias[MAX_GATES], *peepholes[MAX_GATES];
+    Quantized x, w[MAX_GATES], r[MAX_GATES];
+    Value *bias[MAX_GATES], *peepholes[MAX_GATES];
     Value *late_bias; /* a GRU's, where the reset gate scales it */
-    Value *x;
 } Step;
 
 static Value *activate(Builder *b, Activation f, Value *x) {
@@ -102,19 +104,24 @@ static Value *activate(Builder *b, Activation f, Value *x) {
     return build_binary(b, OP_ADD, build_binary(b, OP_MAX, x, zero), rest);
 }
 
-static Value *add_optional(Builder *b, Value *x, Value *y) { return y ? build_binary(b, OP_ADD, x, y) : x; }
-
 static Value *one_minus(Builder *b, Value *x) { return build_binary(b, OP_SUB, literal_real(x->dtype, 1), x); }
+
+/* Real rows that meet quantised weights are each quantised by their own range. */
+static Value *product(Builder *b, Quantized x, Quantized weights) {
+    if (!weights.scale)
+        return build_matmul(b, x.integers, weights.integers, 1);
+    return quantized_matmul(b, x.scale ? x : quantized_by_range(b, x.integers, AXIS(1)), weights, NULL);
+}
 
 static Value *from_input(const Step *step, int gate) {
     Builder *b = step->call->b;
-    return add_optional(b, build_matmul(b, step->x, step->w[gate], 1), step->bias[gate]);
+    return add_optional(b, product(b, step->x, step->w[gate]), step->bias[gate]);
 }
 
 static Value *gate_sum(const Step *step, int gate, Value *h) {
     Builder *b = step->call->b;
     Value *sum = from_input(step, gate);
-    return build_binary(b, OP_ADD, sum, build_matmul(b, h, step->r[gate], 1));
+    return build_binary(b, OP_ADD, sum, product(b, (Quantized){h}, step->r[gate]));
 }
 
 static Value *clip_and_activate(const Step *step, int activation, Value *sum) {
@@ -133,7 +140,7 @@ static Value *gru_step(const Step *step, Value *h) {
     Value *sum;
     if (integer_attribute(step->call, "linear_before_reset", 0)) {
         sum = from_input(step, CANDIDATE);
-        Value *late = add_optional(b, build_matmul(b, h, step->r[CANDIDATE], 1), step->late_bias);
+        Value *late = add_optional(b, product(b, (Quantized){h}, step->r[CANDIDATE]), step->late_bias);
         sum = build_binary(b, OP_ADD, sum, build_binary(b, OP_MUL, reset, late));
     } else {
         sum = gate_sum(step, CANDIDATE, build_binary(b, OP_MUL, reset, h));
@@ -173,14 +180,34 @@ static Value *gate_part(const Layer *layer, Value *operand, int direction, int g
     return build_slice(b, all, 0, size_times(layer->width, gate), layer->width);
 }
 
+static Quantized gate_weights(const Layer *layer, Quantized weights, int direction, int gate) {
+    Value **parts[] = {&weights.integers, &weights.zero, &weights.scale};
+    for (int i = 0; i < COUNT_OF(parts) && *parts[i]; i++)
+        *parts[i] = build_move_axis(layer->call->b, gate_part(layer, *parts[i], direction, gate), 0, 1);
+    return weights;
+}
+
+/* ONNX Runtime quantises all of X by one range. A stream cannot wait for that, so it leaves each row to its step. */
+static Quantized layer_input(const Layer *layer) {
+    Builder *b = layer->call->b;
+    Value *x = layer->x;
+    if (!layer->w.scale || importer_of(layer->call)->options->streamed)
+        return (Quantized){x};
+    if (layer->lengths) {
+        Value *positions = counting_along(b, DTYPE_I64, x->shape.dims[0], 0, 3);
+        x = build_select(b, less(b, positions, placed_at(b, layer->lengths, 1, 3)), x, number_like(x, 0));
+    }
+    return quantized_by_range(b, x, axes_from(0, 3));
+}
+
 static Step prepare_step(const Layer *layer, int direction) {
     Call *call = layer->call;
     Builder *b = call->b;
     int gates = CELLS[layer->cell].gates;
-    Step step = {call, layer->activations[direction]};
+    Step step = {call, layer->activations[direction], layer_input(layer)};
     for (int gate = 0; gate < gates; gate++) {
-        step.w[gate] = build_move_axis(b, gate_part(layer, layer->w, direction, gate), 0, 1);
-        step.r[gate] = build_move_axis(b, gate_part(layer, layer->r, direction, gate), 0, 1);
+        step.w[gate] = gate_weights(layer, layer->w, direction, gate);
+        step.r[gate] = gate_weights(layer, layer->r, direction, gate);
         step.bias[gate] = gate_part(layer, layer->bias, direction, gate);
         Value *recurrent_bias = gate_part(layer, layer->bias, direction, gates + gate);
         if (layer->cell == GRU && gate == gates - 1 && integer_attribute(call, "linear_before_reset", 0))
@@ -218,13 +245,13 @@ static Values build_direction(const Layer *layer, int direction) {
     Step step = prepare_step(layer, direction);
     Loop loop = {{.length = layer->x->shape.dims[0], .reverse = direction == 1 || layer->direction == REVERSE},
                  .lengths = layer->lengths};
-    PUSH(loop.sequences, layer->x);
+    PUSH(loop.sequences, step.x.integers);
     for (int i = 0; i < states; i++)
         PUSH(loop.initial, layer->initial[i]
                                ? build_pick(b, layer->initial[i], 0, size_of(direction))
                                : build_fill(b, layer->x->dtype, SHAPE(layer->x->shape.dims[1], layer->width), 0));
     build_loop_begin(b, &loop);
-    step.x = loop.elements.items[0];
+    step.x.integers = loop.elements.items[0];
     Value *h = loop.states.items[0], *next[2];
     switch (cell) {
     case RNN: next[0] = clip_and_activate(&step, 0, gate_sum(&step, 0, h)); break;
@@ -264,14 +291,15 @@ static void read_activations(Layer *layer) {
 }
 
 /* NULL if it is left out. */
-static Value *shaped_operand(const Layer *layer, int index, Shape shape, const char *name) {
+static Value *layer_operand(const Layer *layer, int index, Shape shape, const char *name) {
     Call *call = layer->call;
-    Value *value = index == INPUT_W ? layer->w : index == INPUT_R ? layer->r : optional_input(call, index);
+    const Quantized *weights = index == INPUT_W ? &layer->w : index == INPUT_R ? &layer->r : NULL;
+    Value *value = weights ? weights->integers : optional_input(call, index);
     if (!value)
         return NULL;
     if (value->shape.rank != shape.rank)
         build_fail(call->b, "%s: expected the shape %s, got %s", name, shape_text(shape), shape_text(value->shape));
-    if (value->dtype != layer->x->dtype)
+    if ((weights && weights->scale ? weights->scale : value)->dtype != layer->x->dtype)
         build_fail(call->b, "%s: expected %s like X, got %s", name, dtype_long_name(layer->x->dtype),
                    dtype_long_name(value->dtype));
     return build_conform(call->b, value, shape, name);
@@ -306,26 +334,26 @@ static void read_operands(Layer *layer) {
     Value *x = ranked_input(call, INPUT_X, 3);
     if (!dtype_is_float(x->dtype))
         build_fail(b, "X: expected floats, got %s", value_type_text(x));
-    x = build_conform_axis(b, x, 2, layer->w->shape.dims[2], "the features of X, to match W");
+    x = build_conform_axis(b, x, 2, layer->w.integers->shape.dims[2], "the features of X, to match W");
     layer->x = layer->batch_first ? build_move_axis(b, x, 0, 1) : x;
-    layer->width = layer->r->shape.dims[2];
+    layer->width = layer->r.integers->shape.dims[2];
     if (has_attribute(call, "hidden_size"))
         layer->width = build_require_equal(b, layer->width, size_of(required_integer(call, "hidden_size")),
                                            "the width of R, to match hidden_size");
     Size time = layer->x->shape.dims[0], batch = layer->x->shape.dims[1], width = layer->width;
     Size directions = size_of(layer->directions), rows = size_times(width, CELLS[layer->cell].gates);
-    layer->w = shaped_operand(layer, INPUT_W, SHAPE(directions, rows, x->shape.dims[2]), "W");
-    layer->r = shaped_operand(layer, INPUT_R, SHAPE(directions, rows, width), "R");
-    layer->bias = shaped_operand(layer, INPUT_B, SHAPE(directions, size_times(rows, 2)), "B");
+    layer->w.integers = layer_operand(layer, INPUT_W, SHAPE(directions, rows, x->shape.dims[2]), "W");
+    layer->r.integers = layer_operand(layer, INPUT_R, SHAPE(directions, rows, width), "R");
+    layer->bias = layer_operand(layer, INPUT_B, SHAPE(directions, size_times(rows, 2)), "B");
     layer->lengths = read_lengths(call, time, batch);
     Shape shape = layer->batch_first ? SHAPE(batch, directions, width) : SHAPE(directions, batch, width);
     for (int i = 0; i < CELLS[layer->cell].states; i++) {
-        Value *state = shaped_operand(layer, INPUT_H + i, shape, i ? "initial_c" : "initial_h");
+        Value *state = layer_operand(layer, INPUT_H + i, shape, i ? "initial_c" : "initial_h");
         if (state && !is_zero(state))
             layer->initial[i] = layer->batch_first ? build_move_axis(b, state, 0, 1) : state;
     }
     if (layer->cell == LSTM)
-        layer->peepholes = shaped_operand(layer, INPUT_P, SHAPE(directions, size_times(width, 3)), "P");
+        layer->peepholes = layer_operand(layer, INPUT_P, SHAPE(directions, size_times(width, 3)), "P");
 }
 
 /* Joins one result of each direction along a new axis. */
@@ -336,7 +364,7 @@ static Value *join_directions(const Layer *layer, const Values *results, int ind
     return build_concat(layer->call->b, parts, axis);
 }
 
-static void expand_layer(Call *call, Cell cell, Value *w, Value *r) {
+static void expand_layer(Call *call, Cell cell, Quantized w, Quantized r) {
     static const char *const DIRECTIONS[] = {"forward", "reverse", "bidirectional", NULL};
     Layer layer = {call, cell, choice_attribute(call, "direction", DIRECTIONS), .w = w, .r = r};
     layer.directions = layer.direction == BIDIRECTIONAL ? 2 : 1;
@@ -356,11 +384,11 @@ static void expand_layer(Call *call, Cell cell, Value *w, Value *r) {
         set_output(call, 1 + i, join_directions(&layer, results, i, layer.batch_first));
 }
 
-void expand_lstm(Call *call, Value *w, Value *r) { expand_layer(call, LSTM, w, r); }
+void expand_quantized_lstm(Call *call, Quantized w, Quantized r) { expand_layer(call, LSTM, w, r); }
 
 static void import_recurrent(Call *call) {
     Value *w = ranked_input(call, INPUT_W, 3);
-    expand_layer(call, call->variant, w, ranked_input(call, INPUT_R, 3));
+    expand_layer(call, call->variant, (Quantized){w}, (Quantized){ranked_input(call, INPUT_R, 3)});
 }
 
 const Operator RECURRENT_OPERATORS[] = {

@@ -1,6 +1,7 @@
 /* Operators that rearrange or repeat elements. All are views: reshapes, transposes and broadcasts. */
 #include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
+#include "frontend/operators/quantized.h"
 
 static void note_planned(const Symbol *symbol, void *found) { *(bool *)found |= symbol->kind == SYMBOL_PLANNED; }
 
@@ -136,7 +137,9 @@ static void import_transpose(Call *call) {
             build_fail(call->b, "perm names axis %d twice", order[axis]);
         seen |= AXIS(order[axis]);
     }
-    set_output(call, 0, build_transpose(call->b, x, order));
+    Value *y = build_transpose(call->b, x, order);
+    note_transposed(call, x, y, order);
+    set_output(call, 0, y);
 }
 
 static void import_expand(Call *call) {

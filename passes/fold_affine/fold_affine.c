@@ -4,6 +4,7 @@
  * before it if there are any. A matmul, also one on a recurrence's element, takes in the steps that remain before it.
  */
 #include "passes/fold_affine/affine.h"
+#include "passes/narrow/grid.h"
 #include "passes/passes.h"
 #include "passes/sensitive.h"
 
@@ -61,12 +62,17 @@ static Value *matmul_of_affine(Builder *b, Affine a, Value *weights, int depth) 
     return build_binary(b, OP_ADD, product, build_matmul(b, row, weights, 1));
 }
 
+/* Scaling their rows would take quantised weights off their grid, and so make them wide. */
+static bool takes_steps_in(const Value *weights, DType dtype) {
+    return is_rank_two_weights(weights, dtype) && !is_on_grid(weights);
+}
+
 static Value *fold_into_matmul(Folder *f, const Node *node, Value *x, Value *weights) {
     const Affine *owed = map_get_pointer(&f->elements, node->operands.items[0]);
     int depth = node->attributes.depth;
     if (owed)
         return matmul_of_affine(f->b, (Affine){x, owed->scale, owed->bias}, weights, depth);
-    if (!is_rank_two_weights(weights, x->dtype))
+    if (!takes_steps_in(weights, x->dtype))
         return NULL;
     Affine a = peel_affine(f, x, 1);
     return suits_matmul(f->b, a, depth) ? matmul_of_affine(f->b, a, weights, depth) : NULL;
@@ -78,7 +84,7 @@ static int *count_matmuls(const Region *step) {
     FOR_EACH(node, step->nodes) {
         const Value *x = node->op == OP_MATMUL ? node->operands.items[0] : NULL;
         if (x && !x->node && x->region == step && node->attributes.depth == 1)
-            counts[x->index] += is_rank_two_weights(node->operands.items[1], x->dtype);
+            counts[x->index] += takes_steps_in(node->operands.items[1], x->dtype);
     }
     return counts;
 }

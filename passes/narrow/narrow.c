@@ -3,7 +3,9 @@
  * f16 only changes how a matmul's weights are stored. With int8 its left operand is quantised as it runs, each row by
  * its own least and greatest element, and the integer product is scaled back by nodes that fuse into its epilogue.
  * A large recurrent state of known range is instead quantised by that range as it is computed, and carried as one more
- * state, so that its step can sweep. Weights that int8 would harm are stored as f16, and those that f16 would, stay. */
+ * state, so that its step can sweep. Weights that int8 would harm are stored as f16, and those that f16 would, stay.
+ * Weights that were quantised before are not rounded again. */
+#include "passes/narrow/grid.h"
 #include "passes/narrow/weights.h"
 #include "passes/passes.h"
 #include "passes/range.h"
@@ -11,19 +13,19 @@
 #include "support/diagnostics.h"
 
 enum {
-    FEWEST_ELEMENTS = 2048, /* smaller weights are read from the first cache anyway */
-    INT8_DEPTH = 32,        /* with less depth or fewer columns, quantising costs more than it saves */
+    INT8_DEPTH = 32, /* with less depth or fewer columns, quantising costs more than it saves */
     INT8_COLUMNS = 32,
     INT8_WINDOW_COLUMNS = 64, /* a convolution quantises each element once for each tap */
-    SWEPT_STATE_WIDTH = 512, /* a narrower state gains little by sweeping, so it takes the finer scale */
+    SWEPT_STATE_WIDTH = 512,  /* a narrower state gains little by sweeping, so it takes the finer scale */
     LEVELS = 255,
 };
 
 static const double WORST_INT8_ERROR = 0.03, WIDEST_FIXED_RANGE = 2, NARROWEST_RANGE = 1e-30;
 
 typedef struct Narrowed {
-    Value *halves;     /* or: */
-    ByteWeights bytes; /* neither if they stay as they are */
+    Value *halves;
+    const Tensor *steps; /* if set, they scale the columns of the halves */
+    ByteWeights bytes;   /* in place of halves; neither if the weights stay as they are */
 } Narrowed;
 
 /* Stands for integers * scale + offset. */
@@ -58,12 +60,18 @@ static bool suits_int8(const Node *matmul) {
 static Narrowed narrow_constant(Builder *b, const Node *matmul, WeightFormat format) {
     Value *weights = matmul->operands.items[1];
     const Tensor *wide = value_constant(build_cast(b, weights, DTYPE_F32));
-    if (!wide || tensor_count(wide) < FEWEST_ELEMENTS)
+    if (!wide || tensor_count(wide) < FEWEST_NARROW_ELEMENTS)
         return (Narrowed){0};
     const Tensor *columns = columns_of(wide);
-    if (is_filter_bank(columns))
+    bool filters = is_filter_bank(columns), to_int8 = format == WEIGHTS_INT8 && suits_int8(matmul) && !filters;
+    Grid grid = grid_of(weights);
+    if (grid.multiples && to_int8)
+        return (Narrowed){.bytes = bytes_of_multiples(columns_of(grid.multiples), grid.steps)};
+    if (grid.multiples)
+        return (Narrowed){build_cast(b, literal_tensor(grid.multiples), DTYPE_F16), grid.steps};
+    if (filters)
         return (Narrowed){0};
-    if (format == WEIGHTS_INT8 && suits_int8(matmul)) {
+    if (to_int8) {
         ByteWeights bytes = quantize_weights(columns);
         if (bytes.error <= WORST_INT8_ERROR)
             return (Narrowed){.bytes = bytes};
@@ -95,33 +103,37 @@ static Value *to_bytes(Builder *b, Value *x, Value *offset, Value *scale) {
     return build_cast(b, build_with_number(b, OP_ADD, levels, 0.5), DTYPE_U8);
 }
 
+static Axes summed_axes(const Value *a, int depth) { return (AXIS(depth) - 1) << (a->shape.rank - depth); }
+
+/* A reduction over the summed axes, with the rank of the products. */
+static Value *for_each_row(Builder *b, Value *reduced, int depth) {
+    for (int i = 1; i < depth; i++)
+        reduced = build_squeeze(b, reduced, reduced->shape.rank - 1);
+    return reduced;
+}
+
 /* A NaN in a row reaches all its products through the scale. */
 static ByteRows quantize_rows(Builder *b, Value *a, int depth) {
-    Axes axes = (AXIS(depth) - 1) << (a->shape.rank - depth);
+    Axes axes = summed_axes(a, depth);
     Value *least = build_reduce(b, a, axes, FOLD_MIN), *greatest = build_reduce(b, a, axes, FOLD_MAX);
     Value *span = build_with_number(b, OP_MAX, build_binary(b, OP_SUB, greatest, least), NARROWEST_RANGE);
     ByteRows rows = {.scale = build_with_number(b, OP_MUL, span, 1.0 / LEVELS), .offset = least};
     rows.integers = to_bytes(b, a, least, rows.scale);
-    for (int i = 1; i < depth; i++) {
-        rows.scale = build_squeeze(b, rows.scale, rows.scale->shape.rank - 1);
-        rows.offset = build_squeeze(b, rows.offset, rows.offset->shape.rank - 1);
-    }
+    rows.scale = for_each_row(b, rows.scale, depth);
+    rows.offset = for_each_row(b, rows.offset, depth);
     return rows;
-}
-
-static Value *by_column(Builder *b, const Tensor *numbers, int rank) {
-    Value *value = literal_tensor(numbers);
-    while (value->shape.rank < rank)
-        value = build_unsqueeze(b, value, value->shape.rank - 1);
-    return value;
 }
 
 static Value *multiply_bytes(Builder *b, ByteRows rows, const ByteWeights *weights, int depth) {
     Value *sums = build_cast(b, build_matmul(b, rows.integers, literal_tensor(weights->integers), depth), DTYPE_F32);
-    int rank = sums->shape.rank;
-    Value *scaled =
-        build_binary(b, OP_MUL, build_binary(b, OP_MUL, sums, by_column(b, weights->scales, rank)), rows.scale);
-    return build_binary(b, OP_ADD, scaled, build_binary(b, OP_MUL, rows.offset, by_column(b, weights->sums, rank)));
+    if (weights->shifts) {
+        Value *totals =
+            build_reduce(b, build_cast(b, rows.integers, DTYPE_F32), summed_axes(rows.integers, depth), FOLD_SUM);
+        sums = build_binary(b, OP_ADD, sums, scaled_by_column(b, for_each_row(b, totals, depth), weights->shifts));
+    }
+    Value *scaled = build_binary(b, OP_MUL, scaled_by_column(b, sums, weights->scales), rows.scale);
+    Value *columns = by_column(b, weights->sums, sums->shape.rank);
+    return build_binary(b, OP_ADD, scaled, build_binary(b, OP_MUL, rows.offset, columns));
 }
 
 /* A scale and an offset under which 0 is exact, or none if the state is better quantised at each step. */
@@ -188,8 +200,10 @@ static bool narrow_rule(Rewriter *r, Node *node, Values operands) {
     if (!weights)
         return false;
     int depth = node->attributes.depth;
-    if (weights->halves)
-        return rewrite_replace(r, node->results.items[0], build_matmul(b, operands.items[0], weights->halves, depth));
+    if (weights->halves) {
+        Value *product = build_matmul(b, operands.items[0], weights->halves, depth);
+        return rewrite_replace(r, node->results.items[0], scaled_by_column(b, product, weights->steps));
+    }
     const ByteRows *carried = depth == 1 ? map_get_pointer(&narrowing->states, node->operands.items[0]) : NULL;
     ByteRows rows = carried ? *carried : quantize_rows(b, operands.items[0], depth);
     return rewrite_replace(r, node->results.items[0], multiply_bytes(b, rows, &weights->bytes, depth));

@@ -92,3 +92,37 @@ ByteWeights quantize_weights(const Tensor *columns) {
     double error = squared_errors == 0 ? 0 : sqrt(squared_errors / count) / (magnitudes / count);
     return (ByteWeights){duplicate(&restored, sizeof restored), scales, sums, isnan(error) ? INFINITY : error};
 }
+
+/* The least that brings a column within int8. */
+static float shift_of(const float *column, int64_t depth) {
+    float shift = 0;
+    for (int64_t k = 0; k < depth; k++) {
+        if (column[k] - shift > INT8_MAX)
+            shift = column[k] - INT8_MAX;
+        if (column[k] - shift < INT8_MIN)
+            shift = column[k] - INT8_MIN;
+    }
+    return shift;
+}
+
+ByteWeights bytes_of_multiples(const Tensor *columns, const Tensor *steps) {
+    const int64_t depth = depth_of(columns);
+    Tensor *integers = tensor_new(DTYPE_I8, columns->rank, columns->dims);
+    Tensor *sums = tensor_new(DTYPE_F32, steps->rank, steps->dims);
+    Tensor *shifts = tensor_new(DTYPE_F32, steps->rank, steps->dims);
+    bool shifted = false;
+    for (int64_t i = 0; i < column_count(columns); i++) {
+        const float *column = column_at(columns, i);
+        float shift = shift_of(column, depth);
+        double sum = 0;
+        for (int64_t k = 0; k < depth; k++) {
+            ((int8_t *)integers->data)[i * depth + k] = (int8_t)(column[k] - shift);
+            sum += column[k];
+        }
+        tensor_set_real(sums, i, sum * ((const float *)steps->data)[i]);
+        tensor_set_real(shifts, i, shift);
+        shifted |= shift != 0;
+    }
+    Tensor restored = swap_last_axes(integers);
+    return (ByteWeights){duplicate(&restored, sizeof restored), steps, sums, .shifts = shifted ? shifts : NULL};
+}

@@ -14,13 +14,17 @@ bool is_filter_bank(const Tensor *columns);
 typedef enum HalfFit { HALF_FITS, HALF_OVERFLOWS, HALF_UNDERFLOWS } HalfFit;
 HalfFit half_fit(const Tensor *columns);
 
-/* weights = integers * scales. No two neighbours along the depth can saturate a 16-bit sum of products. */
+/* weights = (integers + shifts) * scales. */
 typedef struct ByteWeights {
     const Tensor *integers;      /* i8, in the shape of the weights */
     const Tensor *scales, *sums; /* f32 [batch..., columns]; the sums are those of the scaled columns */
-    double error; /* root mean square, over the typical weight's magnitude; infinite if one is not finite */
+    double error;         /* root mean square, over the typical weight's magnitude; infinite if one is not finite */
+    const Tensor *shifts; /* like the scales, or NULL: what to add to the integers of each column */
 } ByteWeights;
 
+/* Without shifts. No two neighbours along the depth can saturate a 16-bit sum of products. */
 ByteWeights quantize_weights(const Tensor *columns);
+/* Exactly, for columns of whole multiples of these steps that span at most 256 levels. */
+ByteWeights bytes_of_multiples(const Tensor *columns, const Tensor *steps);
 
 #endif

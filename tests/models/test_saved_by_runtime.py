@@ -153,24 +153,6 @@ def test_weights_of_few_bits(bits):
     check(g, {"x": normal(5, 40)})
 
 
-@pytest.mark.parametrize("per_channel", [False, True])
-def test_quantized_lstm(per_channel):
-    def lstm(w, r):
-        g = Builder()
-        x = g.input("x", ["time", "batch", 8])
-        y = g.op("LSTM", x, w, r, normal(2, 48), hidden_size=6, direction="bidirectional")
-        g.output(y, shape=["time", 2, "batch", 6], dtype=np.float32)
-        return g
-
-    # Weights on the quantiser's own grid lose nothing, so the original model is the exact reference.
-    w, r = (np.float32(integers(2, 24, width, dtype=np.int8).clip(-127, 127)) / 256 for width in (8, 6))
-    w[..., 0] = r[..., 0] = 127 / 256
-    original, path = save(lstm(w, r)), scratch() / "quantized.onnx"
-    quantization.quantize_dynamic(original, path, per_channel=per_channel)
-    assert "DynamicQuantizeLSTM" in operators(path)
-    check(path, {"x": normal(7, 3, 8)}, expected=lambda feed: reference(original, feed))
-
-
 def assert_tracks_runtime(path, original):
     """A value that lies on the edge between two steps may round either way, so two correct implementations of a
     quantised model can differ. They must be closer to each other than quantising moved the model."""

@@ -1,0 +1,125 @@
+"""Weights that a model brings as 8-bit integers stay narrow."""
+
+import numpy as np
+import pytest
+from onnxruntime import quantization
+from test_kernels import frames, recurrent
+from test_narrow import stored_bytes
+
+from harness import Builder, assert_close, build, check, encc, normal, reference, refusal, save, scratch
+
+
+def integers(*shape, dtype=np.int8):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def dequantized(g, *shape, axis, dtype=np.int8):
+    zeros = integers(shape[axis], dtype=dtype) if dtype == np.uint8 else None
+    scales = (1 + np.abs(normal(shape[axis]))) / 3000
+    return g.op("DequantizeLinear", integers(*shape, dtype=dtype), scales, zeros, axis=axis)
+
+
+def rounded(g, x):
+    scale, zero = g.constant(0.03), g.constant(120, np.uint8)
+    return g.op("DequantizeLinear", g.op("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def quantized(model, **options):
+    """With 7-bit weights, since ONNX Runtime's sums of wider ones saturate on some processors."""
+    path = scratch() / "quantized.onnx"
+    extra = {"DefaultTensorType": 1}
+    quantization.quantize_dynamic(save(model), path, reduce_range=True, extra_options=extra, **options)
+    return path
+
+
+def lstm(features, width, **attributes):
+    g = recurrent("LSTM", features, width, **attributes)
+    for port, rank in zip(g.graph.output, (4, 3), strict=True):
+        port.type.tensor_type.elem_type = 1
+        for _ in range(rank):
+            port.type.tensor_type.shape.dim.add()
+    return g
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("weight_type", ["QInt8", "QUInt8"])
+def test_a_quantized_lstm_computes_as_the_runtime_does(per_channel, weight_type):
+    original = lstm(9, 6, direction="bidirectional")
+    path = quantized(original, per_channel=per_channel, weight_type=quantization.QuantType[weight_type])
+    check(path, frames(9, 1), frames(9, 7))
+    # The runtime shares a state's range among as many rows as one of its threads has, so only one row can be exact.
+    library, feed = build(path), frames(9, 7, 2, 5)
+    got = library.run(feed)
+    assert_close(got, reference(path, feed), 1e-2)
+    feed["x"][2:, 1] = np.nan
+    assert_close(library.run(feed), got, 1e-2)
+
+
+def test_a_quantized_lstm_keeps_its_bytes_and_one_panel_for_its_step():
+    path = quantized(lstm(256, 256))
+    assert stored_bytes(path) == 1
+    text = encc("opt", path, "--passes", "all").stdout
+    assert [line.count("gates=4") for line in text.splitlines() if " panel(" in line] == [1, 1]
+
+
+def test_a_quantized_lstm_streams():
+    path, feed = quantized(lstm(9, 6)), frames(9, 8)
+    encc("check", path, "--stream", "time", "--dim", "batch=1", "--set", "lengths=time")
+    library = build(path, "--stream", "time", "--dim", "batch=1", "--set", "lengths=time")
+    state = np.zeros(library.entry.inputs[1].shape[0], np.uint8)
+    first, _, state = library.run({"x": feed["x"][:3], "stream_state": state, "stream_end": np.array(False)})
+    second, _, _ = library.run({"x": feed["x"][3:], "stream_state": state, "stream_end": np.array(True)})
+    assert_close([np.concatenate([first, second])], reference(path, feed)[:1], 2e-2)
+
+
+def test_grouped_integer_convolutions():
+    g = Builder()
+    x, zero = g.input("x", ["batch", 12, "time", 5], np.uint8), g.constant(77, np.uint8)
+    for filters, groups, taps in ((6, 3, 3), (40, 2, 1), (192, 12, 2), (24, 12, 3)):
+        weights = integers(filters, 12 // groups, taps, 2, dtype=np.uint8)
+        geometry = {"group": groups, "pads": [2, 1, 0, 0], "strides": [2, 1]}
+        g.output(g.op("ConvInteger", x, weights, zero, np.uint8(99), **geometry))
+        real = g.op("DequantizeLinear", x, 0.02, zero)
+        g.output(g.op("Conv", real, dequantized(g, *weights.shape, axis=0, dtype=np.uint8), **geometry))
+    check(g, {"x": integers(2, 12, 9, 5, dtype=np.uint8)}, {"x": integers(1, 12, 1, 5, dtype=np.uint8)})
+
+
+def test_groups_must_divide_the_filters():
+    g = Builder()
+    g.output(g.op("ConvInteger", g.input("x", [1, 12, 9], np.uint8), integers(7, 4, 3), group=3))
+    assert "filters" in refusal(g)
+
+
+def test_grouped_and_transposed_weights_stay_bytes():
+    g = Builder()
+    x = rounded(g, g.input("x", ["batch", 512, 512]))
+    g.output(g.op("Conv", x, dequantized(g, 512, 128, 4, axis=0), group=4))
+    g.output(g.op("MatMul", x, g.op("Transpose", dequantized(g, 512, 512, axis=0))))
+    assert stored_bytes(g) == 1
+    assert_close(build(g).run({"x": normal(1, 512, 512)}), reference(g, {"x": normal(1, 512, 512)}))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_weights_alone_are_quantized(dtype):
+    g = Builder()
+    x = g.input("x", ["batch", 256, "time"])
+    rows = g.op("LayerNormalization", g.op("Transpose", x, perm=[2, 0, 1]), g.weights(256), g.weights(256))
+    g.output(g.op("MatMul", rows, dequantized(g, 256, 512, axis=1, dtype=dtype)))
+    y = g.op("Conv", x, dequantized(g, 512, 128, 3, axis=0, dtype=dtype), group=2, pads=[1, 1])
+    g.output(g.op("BatchNormalization", y, g.weights(512), g.weights(512), g.weights(512), 1 + normal(512) ** 2))
+    w, r = (dequantized(g, 1, 480, width, axis=1, dtype=dtype) for width in (256, 160))
+    g.output(g.op("GRU", g.op("Transpose", x, perm=[2, 0, 1]), w, r, hidden_size=160, linear_before_reset=1))
+    feed = {"x": normal(2, 256, 5)}
+    check(g, feed)
+    check(g, feed, flags=["--weights", "f16"])
+    check(g, feed, flags=["--weights", "int8"], tolerance=4e-2)
+    assert [stored_bytes(g), stored_bytes(g, "--weights", "int8")] == [2, 1]
+
+
+def test_int8_does_not_round_quantized_weights_again():
+    g = Builder()
+    g.output(g.op("MatMul", g.input("x", [3, 64]), dequantized(g, 64, 48, axis=1, dtype=np.uint8)))
+    x = integers(3, 64, dtype=np.uint8)
+    x[:, :2] = 0, 255  # so that the rows lose nothing either
+    check(g, {"x": np.float32(x) - 100}, flags=["--weights", "int8"])
