@@ -14,6 +14,7 @@ typedef struct Folder {
     Map sensitive; /* old values */
     Map shared;    /* new values that have several uses */
     Map elements;  /* old parameters of recurrences, to the Affine that their matmuls must apply */
+    bool narrows;  /* whether --weights is given */
 } Folder;
 
 /* How far back from one node the pass looks. */

@@ -62,9 +62,10 @@ static Value *matmul_of_affine(Builder *b, Affine a, Value *weights, int depth) 
     return build_binary(b, OP_ADD, product, build_matmul(b, row, weights, 1));
 }
 
-/* Scaling their rows would take quantised weights off their grid, and so make them wide. */
-static bool takes_steps_in(const Value *weights, DType dtype) {
-    return is_rank_two_weights(weights, dtype) && !is_on_grid(weights);
+/* Scaling their rows would take quantised weights off their grid. And narrow products need their input as the model
+ * normalised it: rounding errors would grow with its mean and its loudest feature. */
+static bool takes_steps_in(const Folder *f, const Value *weights, DType dtype) {
+    return !f->narrows && is_rank_two_weights(weights, dtype) && !is_on_grid(weights);
 }
 
 static Value *fold_into_matmul(Folder *f, const Node *node, Value *x, Value *weights) {
@@ -72,19 +73,19 @@ static Value *fold_into_matmul(Folder *f, const Node *node, Value *x, Value *wei
     int depth = node->attributes.depth;
     if (owed)
         return matmul_of_affine(f->b, (Affine){x, owed->scale, owed->bias}, weights, depth);
-    if (!takes_steps_in(weights, x->dtype))
+    if (!takes_steps_in(f, weights, x->dtype))
         return NULL;
     Affine a = peel_affine(f, x, 1);
     return suits_matmul(f->b, a, depth) ? matmul_of_affine(f->b, a, weights, depth) : NULL;
 }
 
 /* Counts, for each parameter, the matmuls that could apply a step for it. */
-static int *count_matmuls(const Region *step) {
+static int *count_matmuls(const Folder *f, const Region *step) {
     int *counts = NEW_ARRAY(int, step->parameters.count);
     FOR_EACH(node, step->nodes) {
         const Value *x = node->op == OP_MATMUL ? node->operands.items[0] : NULL;
         if (x && !x->node && x->region == step && node->attributes.depth == 1)
-            counts[x->index] += takes_steps_in(node->operands.items[1], x->dtype);
+            counts[x->index] += takes_steps_in(f, node->operands.items[1], x->dtype);
     }
     return counts;
 }
@@ -93,7 +94,7 @@ static int *count_matmuls(const Region *step) {
  * since the step's results for them are dropped. */
 static void peel_sequences(Folder *f, const Node *node, Values operands) {
     const Region *step = node->regions[0];
-    const int *matmuls = count_matmuls(step);
+    const int *matmuls = count_matmuls(f, step);
     for (int i = node->attributes.states; i < step->parameters.count; i++) {
         const Value *element = step->parameters.items[i];
         if (matmuls[i] != element->uses)
@@ -132,7 +133,7 @@ static bool fold_node(Rewriter *r, Node *node, Values operands) {
 }
 
 Graph *fold_affine(Graph *graph, const PassOptions *options) {
-    (void)options;
     Folder f = {.sensitive = find_sensitive_values(graph), .shared = {.arena = graph->body->arena}};
+    f.narrows = options->weights != WEIGHTS_AS_GIVEN;
     return rewrite_graph(graph, fold_node, &f);
 }

@@ -13,7 +13,7 @@
 #include "support/diagnostics.h"
 
 enum {
-    INT8_DEPTH = 32, /* with less depth or fewer columns, quantising costs more than it saves */
+    INT8_DEPTH = 64, /* with less depth or fewer columns, quantising saves too little to pay for its error */
     INT8_COLUMNS = 32,
     INT8_WINDOW_COLUMNS = 64, /* a convolution quantises each element once for each tap */
     SWEPT_STATE_WIDTH = 512,  /* a narrower state gains little by sweeping, so it takes the finer scale */
@@ -76,10 +76,14 @@ static Narrowed narrow_constant(Builder *b, const Node *matmul, WeightFormat for
         if (bytes.error <= WORST_INT8_ERROR)
             return (Narrowed){.bytes = bytes};
     }
-    HalfFit fit = half_fit(columns);
-    if (fit == HALF_OVERFLOWS)
+    if (overflows_half(columns)) {
         warn("%s: a weight is beyond the range of float16, so its weights stay float32", origin_text(matmul->origin));
-    return (Narrowed){fit == HALF_FITS ? build_cast(b, weights, DTYPE_F16) : NULL};
+        return (Narrowed){0};
+    }
+    const Tensor *steps = steps_for_half(columns);
+    if (steps)
+        weights = build_binary(b, OP_DIV, literal_tensor(wide), by_column(b, steps, wide->rank));
+    return (Narrowed){build_cast(b, weights, DTYPE_F16), steps};
 }
 
 /* NULL for a node that is left alone. */

@@ -4,8 +4,9 @@
 
 #include <math.h>
 
-static const double LARGEST_HALF = 65504, SMALLEST_NORMAL_HALF = 0x1p-14;
+static const double LARGEST_HALF = 65504, FAINTEST_HALF_COLUMN = 0x1p-11; /* 8 times the least normal one */
 static const double SINUSOID_RESIDUE = 0.01; /* of a column's energy; trained weights leave more than 1 */
+static const double FEEDBACK = 1.0 / 32, LARGEST_NUDGE = 0.25;
 enum { SAMPLED_COLUMNS = 32, SHORTEST_FILTER = 32 };
 
 static int64_t depth_of(const Tensor *columns) { return columns->dims[columns->rank - 1]; }
@@ -47,16 +48,31 @@ bool is_filter_bank(const Tensor *columns) {
     return depth_of(columns) >= SHORTEST_FILTER && 2 * sinusoids > SAMPLED_COLUMNS;
 }
 
-HalfFit half_fit(const Tensor *columns) {
-    const float *elements = columns->data;
+static float largest_finite(const float *elements, int64_t count) {
     float largest = 0;
-    for (int64_t i = tensor_count(columns) - 1; i >= 0; i--)
+    for (int64_t i = 0; i < count; i++)
         if (fabsf(elements[i]) > largest && isfinite(elements[i]))
             largest = fabsf(elements[i]);
-    return largest > LARGEST_HALF ? HALF_OVERFLOWS : largest < 8 * SMALLEST_NORMAL_HALF ? HALF_UNDERFLOWS : HALF_FITS;
+    return largest;
 }
 
-/* Rounding adds at most 1 to a pair's sum, which then stays within 128. */
+bool overflows_half(const Tensor *columns) {
+    return largest_finite(columns->data, tensor_count(columns)) > LARGEST_HALF;
+}
+
+const Tensor *steps_for_half(const Tensor *columns) {
+    Tensor *steps = tensor_new(DTYPE_F32, columns->rank - 1, columns->dims);
+    bool needed = false;
+    for (int64_t i = 0; i < column_count(columns); i++) {
+        float largest = largest_finite(column_at(columns, i), depth_of(columns));
+        bool faint = isnormal(largest) && largest < FAINTEST_HALF_COLUMN;
+        tensor_set_real(steps, i, faint ? ldexp(1, ilogbf(largest)) : 1);
+        needed |= faint;
+    }
+    return needed ? steps : NULL;
+}
+
+/* Rounding adds less than 2 to a pair's sum, which then stays within 128. */
 static float scale_of(const float *column, int64_t depth) {
     float largest = 0;
     for (int64_t k = 0; k < depth; k++) {
@@ -67,6 +83,18 @@ static float scale_of(const float *column, int64_t depth) {
     return largest / 127;
 }
 
+/* Near-ties go the way that undoes the column's error so far. The errors then sum to almost nothing, so that what the
+ * activations have in common, such as their mean after a ReLU, is multiplied exactly. */
+static int round_weight(double exact, double *owed) {
+    if (!(fabs(exact) < 128))
+        return 0;
+    double nudge = *owed * FEEDBACK;
+    nudge = fabs(nudge) > LARGEST_NUDGE ? copysign(LARGEST_NUDGE, nudge) : nudge;
+    int rounded = (int)(exact + 128.5 + nudge) - 128;
+    *owed += exact - rounded;
+    return rounded;
+}
+
 ByteWeights quantize_weights(const Tensor *columns) {
     const int64_t depth = depth_of(columns);
     Tensor *integers = tensor_new(DTYPE_I8, columns->rank, columns->dims);
@@ -75,11 +103,10 @@ ByteWeights quantize_weights(const Tensor *columns) {
     double magnitudes = 0, squared_errors = 0, count = (double)tensor_count(columns);
     for (int64_t i = 0; i < column_count(columns); i++) {
         const float *column = column_at(columns, i);
-        double scale = scale_of(column, depth), inverse = scale > 0 ? 1 / scale : 0;
+        double scale = scale_of(column, depth), inverse = scale > 0 ? 1 / scale : 0, owed = 0;
         int64_t sum = 0;
         for (int64_t k = 0; k < depth; k++) {
-            double exact = column[k] * inverse;
-            int rounded = fabs(exact) < 128 ? (int)(exact + 128.5) - 128 : 0;
+            int rounded = round_weight(column[k] * inverse, &owed);
             ((int8_t *)integers->data)[i * depth + k] = (int8_t)rounded;
             sum += rounded;
             magnitudes += fabsf(column[k]);

@@ -11,8 +11,10 @@ const Tensor *columns_of(const Tensor *weights);
  * products cancel, and rounding would let the strong ones leak. */
 bool is_filter_bank(const Tensor *columns);
 
-typedef enum HalfFit { HALF_FITS, HALF_OVERFLOWS, HALF_UNDERFLOWS } HalfFit;
-HalfFit half_fit(const Tensor *columns);
+bool overflows_half(const Tensor *columns);
+/* Powers of two [batch..., columns] to divide the columns by, so that none is too faint for float16's precision.
+ * NULL if none is. */
+const Tensor *steps_for_half(const Tensor *columns);
 
 /* weights = (integers + shifts) * scales. */
 typedef struct ByteWeights {

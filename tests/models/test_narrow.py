@@ -23,18 +23,18 @@ def stored_bytes(model, *flags):
 @pytest.mark.parametrize("kind", TOLERANCES)
 def test_products_and_convolutions_stay_close(kind):
     g = Builder()
-    x = g.input("x", ["batch", 34, "time"])
-    g.output(g.op("Conv", x, g.weights(70, 34, 3), g.weights(70), pads=[1, 1]))
-    g.output(g.op("Conv", x, g.weights(140, 17, 5), group=2, dilations=[2]))
-    g.output(g.op("MatMul", g.op("Relu", g.op("Transpose", x, perm=[0, 2, 1])), g.weights(34, 99)))
-    check(g, {"x": normal(1, 34, 9)}, {"x": normal(3, 34, 70)}, flags=["--weights", kind], tolerance=TOLERANCES[kind])
+    x = g.input("x", ["batch", 66, "time"])
+    g.output(g.op("Conv", x, g.weights(70, 66, 3), g.weights(70), pads=[1, 1]))
+    g.output(g.op("Conv", x, g.weights(140, 33, 5), group=2, dilations=[2]))
+    g.output(g.op("MatMul", g.op("Relu", g.op("Transpose", x, perm=[0, 2, 1])), g.weights(66, 99)))
+    check(g, {"x": normal(1, 66, 9)}, {"x": normal(3, 66, 70)}, flags=["--weights", kind], tolerance=TOLERANCES[kind])
 
 
 @pytest.mark.parametrize("kind", TOLERANCES)
 @pytest.mark.parametrize(("cell", "width"), [("LSTM", 512), ("LSTM", 75), ("GRU", 130)])
 def test_recurrences_stay_close_and_keep_rows_apart(kind, cell, width):
-    model = recurrent(cell, 40, width, direction="bidirectional")
-    library, feed = build(model, "--weights", kind), frames(40, 21, 9, 30)
+    model = recurrent(cell, 70, width, direction="bidirectional")
+    library, feed = build(model, "--weights", kind), frames(70, 21, 9, 30)
     got = library.run(feed)
     assert_close(got, reference(model, feed), TOLERANCES[kind])
     assert library.run(feed, 2)[0].tobytes() == got[0].tobytes()
@@ -80,7 +80,31 @@ def test_the_weights_decide_what_stays_wide():
     spiky = ordinary.copy()
     spiky[0] = 300
     assert stored_bytes(linear(spiky), "--weights", "int8") == 2
-    assert stored_bytes(linear(ordinary * 1e-7), "--weights", "f16") == 4
+
+
+def test_faint_columns_keep_float16s_precision():
+    weights, x = normal(512, 1024) * np.float32(10) ** -(np.arange(1024) % 20), normal(20, 512)
+    assert stored_bytes(linear(weights), "--weights", "f16") == 2
+    [y] = build(linear(weights), "--weights", "f16").run({"x": x})
+    assert_close([y / np.abs(weights).max(0)], [x @ weights / np.abs(weights).max(0)], TOLERANCES["f16"])
+
+
+@pytest.mark.parametrize("kind", TOLERANCES)
+def test_a_product_gets_its_input_as_the_model_normalised_it(kind):
+    g = Builder()
+    means, deviations = normal(64) * 100, 1 + np.abs(normal(64, seed=1))
+    x = g.op("Div", g.op("Sub", g.input("x", ["time", 2, 64]), means), deviations)
+    g.output(g.op("MatMul", x, g.weights(64, 64)))
+    x = g.op("Sub", g.input("frames", ["time", 2, 64]), means)
+    g.output(g.op("GRU", x, g.weights(1, 192, 64, scale=0.1), g.weights(1, 192, 64, scale=0.1), hidden_size=64))
+    feed = {"x": normal(5, 2, 64) * deviations + means, "frames": normal(5, 2, 64) + means}
+    check(g, feed, flags=["--weights", kind], tolerance=TOLERANCES[kind])
+
+
+def test_rounding_errors_of_a_column_cancel():
+    """Rounding each weight to its nearest level would leave an error of about 2e-2."""
+    feed = {"x": np.ones((1, 4096), np.float32)}
+    check(linear(normal(4096, 64)), feed, flags=["--weights", "int8"], tolerance=3e-3)
 
 
 def test_a_weight_beyond_float16_stays_float32_with_a_warning():
