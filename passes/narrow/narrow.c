@@ -17,10 +17,12 @@ enum {
     INT8_COLUMNS = 32,
     INT8_WINDOW_COLUMNS = 64, /* a convolution quantises each element once for each tap */
     SWEPT_STATE_WIDTH = 512,  /* a narrower state gains little by sweeping, so it takes the finer scale */
+    LARGE_ELEMENTS = 65536,   /* smaller weights gain little over f16, so they are allowed less error */
     LEVELS = 255,
 };
 
-static const double WORST_INT8_ERROR = 0.03, WIDEST_FIXED_RANGE = 2, NARROWEST_RANGE = 1e-30;
+static const double WORST_LARGE_ERROR = 0.03, WORST_SMALL_ERROR = 0.02;
+static const double WIDEST_FIXED_RANGE = 2, NARROWEST_RANGE = 1e-30;
 
 typedef struct Narrowed {
     Value *halves;
@@ -73,7 +75,7 @@ static Narrowed narrow_constant(Builder *b, const Node *matmul, WeightFormat for
         return (Narrowed){0};
     if (to_int8) {
         ByteWeights bytes = quantize_weights(columns);
-        if (bytes.error <= WORST_INT8_ERROR)
+        if (bytes.error <= (tensor_count(wide) < LARGE_ELEMENTS ? WORST_SMALL_ERROR : WORST_LARGE_ERROR))
             return (Narrowed){.bytes = bytes};
     }
     if (overflows_half(columns)) {

@@ -118,3 +118,10 @@ def test_a_weight_beyond_float16_stays_float32_with_a_warning():
 
 def test_an_unknown_node_to_keep_is_refused():
     assert "'lair'" in refusal(linear(normal(64, 64)), "--weights", "int8", "--keep-float", "lair")
+
+
+@pytest.mark.parametrize(("columns", "stored"), [(64, "f16["), (512, "i8[")])
+def test_a_small_matrix_is_allowed_less_error(columns, stored):
+    weights = normal(256, columns)
+    weights[0] = 9
+    assert stored in encc("opt", save(linear(weights)), "--passes", "all", "--weights", "int8").stdout

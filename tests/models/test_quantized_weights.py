@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnxruntime import quantization
 from test_kernels import frames, recurrent
-from test_narrow import stored_bytes
+from test_narrow import linear, stored_bytes
 
 from harness import Builder, assert_close, build, check, encc, normal, reference, refusal, save, scratch
 
@@ -123,3 +123,10 @@ def test_int8_does_not_round_quantized_weights_again():
     x = integers(3, 64, dtype=np.uint8)
     x[:, :2] = 0, 255  # so that the rows lose nothing either
     check(g, {"x": np.float32(x) - 100}, flags=["--weights", "int8"])
+
+
+def test_weights_off_the_grid_stay_float32():
+    weights = integers(512, 1024) * np.float32(0.013)
+    assert stored_bytes(linear(weights)) == 2
+    weights[-1, -1] += 1e-5
+    assert stored_bytes(linear(weights)) == 4
