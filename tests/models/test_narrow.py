@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from test_kernels import frames, kernels, recurrent
 
 from harness import Builder, assert_close, build, check, encc, normal, reference, refusal, save, scratch
+from test_kernels import frames, kernels, recurrent
 
 TOLERANCES = {"f16": 2e-3, "int8": 4e-2}
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from onnxruntime import quantization
-from test_kernels import frames, recurrent
-from test_narrow import linear, stored_bytes
 
 from harness import Builder, assert_close, build, check, encc, normal, reference, refusal, save, scratch
+from test_kernels import frames, recurrent
+from test_narrow import linear, stored_bytes
 
 
 def integers(*shape, dtype=np.int8):
