@@ -24,11 +24,7 @@ static const char *assembly_view(Stages stages, const Options *options) {
 }
 
 static const View VIEWS[] = {
-    {"ir", ir_view},
-    {"llvm", llvm_view},
-    {"asm", assembly_view},
-    {"dot", dot_view},
-    {"html", html_view},
+    {"ir", ir_view}, {"llvm", llvm_view}, {"asm", assembly_view}, {"dot", dot_view}, {"html", html_view},
 };
 
 static const View *view_named(const char *name) {

@@ -54,8 +54,8 @@ encc_status encc_plan(const encc_tensor *inputs, encc_tensor *outputs, const enc
                       encc_error *error, const Description *program);
 encc_status encc_run(const encc_tensor *inputs, encc_tensor *outputs, encc_pool *pool, void *workspace,
                      size_t workspace_bytes, encc_error *error, const Description *program);
-encc_status encc_pool_create(int32_t threads, encc_pool **pool);
-void encc_pool_destroy(encc_pool *pool);
+encc_status encc_pool_create(int32_t threads, encc_pool **result);
+void encc_pool_destroy(encc_pool *interface);
 
 /* Records a failure found by a kernel, unless an earlier one stands. Any thread may call it. */
 void encc_fail(Frame *frame, int64_t failure, int64_t shown_0, int64_t shown_1);

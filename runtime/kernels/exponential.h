@@ -64,10 +64,10 @@ INLINE Reals NAME(log)(Reals x) {
     return x > 0 ? (x < infinity ? result : x) : x == 0 ? (Reals)-infinity : (Reals)(Real)__builtin_nan("");
 }
 
-/* The second term restores what rounding 1 + x lost. */
+/* The second term restores what rounding 1 + x lost, and is NaN at the ends of the domain. */
 INLINE Reals NAME(log1p)(Reals x) {
     Reals sum = 1 + x, correction = (x - (sum - 1)) / sum;
-    return NAME(log)(sum) + (correction == correction ? correction : (Reals)0);
+    return NAME(log)(sum) + (__builtin_elementwise_abs(correction) < 1 ? correction : (Reals)0);
 }
 
 #undef LN2_HIGH
