@@ -1,0 +1,113 @@
+"""A whole run: making the files, then measuring the machine and each row."""
+
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+import encc
+from bench.engines import file_of
+from bench.files import library_file, seconds_to_make
+from bench.machine import Machine, measure_machine, processor_name
+from bench.race import Result, race, take_turn
+from bench.reference import least_seconds, reference_of
+from bench.rows import PEERS, ROWS, Row
+from encc.locations import find_compiler
+
+UNITS = {"B": 1, "kB": 1e3, "MB": 1e6}
+
+
+@dataclass(frozen=True)
+class Heat:
+    """One row on one number of threads."""
+
+    name: str
+    threads: int
+    results: dict[str, Result]  # by the entrant's label
+    least_seconds: float
+    compile_seconds: float
+
+    @property
+    def row(self) -> Row:
+        return ROWS[self.name]
+
+    def fastest_peer(self) -> str | None:
+        finished = [peer for peer in PEERS if peer in self.results and self.results[peer].turns]
+        return min(finished, key=lambda peer: self.results[peer].seconds, default=None)
+
+    def ratio(self, label: str = "encc") -> float | None:
+        """The fastest peer's time over this entrant's, round by round."""
+        peer, turns = self.fastest_peer(), self.results[label].turns
+        return float(np.median(np.divide(self.results[peer].turns, turns))) if peer and turns else None
+
+
+@dataclass(frozen=True)
+class Growth:
+    """encc at a row's length, and at ten times that."""
+
+    name: str
+    seconds: list[float]
+    workspace_bytes: list[float]
+
+
+@dataclass
+class Run:
+    processor: str
+    versions: dict[str, str]
+    machines: list[Machine]
+    heats: list[Heat] = field(default_factory=list)
+    growths: list[Growth] = field(default_factory=list)
+
+    def failures(self) -> list[tuple[Heat, str]]:
+        return [(heat, label) for heat in self.heats for label, result in heat.results.items() if result.failure]
+
+
+def prepare(names: list[str]) -> None:
+    for name in names:
+        for entrant in ROWS[name].entrants():
+            file_of(entrant)
+        reference_of(ROWS[name])
+
+
+def workspace_bytes(library: Path, row: Row, length: int) -> float:
+    """`encc bench` tells it before it starts to measure."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(find_compiler()), "bench", str(library)]
+        for name, array in row.model.feed(row.batch, length).items():
+            np.save(f"{folder}/{name}.npy", array)
+            command += ["-i", f"{name}={folder}/{name}.npy"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout
+            found = next(filter(None, (re.match(r"workspace: (\S+) (\S+)", line) for line in process.stdout)))
+            process.kill()
+    return float(found[1]) * UNITS[found[2]]
+
+
+def measure_growth(name: str) -> Growth:
+    row = ROWS[name]
+    library, lengths = library_file(row.model, {}), (row.length, 10 * row.length)
+    model, feeds = encc.load(library), [row.model.feed(row.batch, length) for length in lengths]
+    rounds = [[take_turn(lambda feed=feed: model.run(feed)) for feed in feeds] for _ in range(3)]  # type: ignore[misc]
+    return Growth(name, np.median(rounds, axis=0).tolist(), [workspace_bytes(library, row, n) for n in lengths])
+
+
+def measure(names: list[str], thread_counts: list[int]) -> Run:
+    packages = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "PyTorch": "torch"}
+    versions = {peer: version(package) for peer, package in packages.items()}
+    run = Run(processor_name(), versions, [measure_machine(threads) for threads in thread_counts])
+    for name in names:
+        row = ROWS[name]
+        compile_seconds = seconds_to_make(library_file(row.model, {}))
+        for machine in run.machines:
+            start, least = time.perf_counter(), least_seconds(row, reference_of(row), machine)
+            run.heats.append(Heat(name, machine.threads, race(name, machine.threads), least, compile_seconds))
+            ratio, seconds = run.heats[-1].ratio() or np.nan, time.perf_counter() - start
+            print(f"{name:24} threads {machine.threads}: {ratio:6.2f} times as fast ({seconds:.0f} s)", flush=True)
+        if row.long:
+            run.growths.append(measure_growth(name))
+    return run

@@ -1,0 +1,122 @@
+"""Timing a row's entrants in turns.
+
+Each has a fresh process, so its memory can be counted. All but one are stopped at any time, so that no runtime's idle
+threads spin in another's turn. Short turns, repeated, spread the machine's changes of speed over all entrants.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bench.engines import LOADERS, error_of, file_of
+from bench.reference import reference_of
+from bench.rows import ROWS
+
+TURN_SECONDS = 0.05
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 9
+ROW_SECONDS = 2.0  # after which no further round starts
+
+# Forked from a server that has imported the engines and run nothing, a process starts at once.
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["bench.race", "bench.networks", "onnxruntime", "openvino"])
+
+
+@dataclass
+class Result:
+    failure: str = ""  # why the entrant has no time
+    error: float = 0
+    load_seconds: float = 0
+    file_bytes: int = 0
+    peak_bytes: int = 0
+    turns: list[float] = field(default_factory=list)  # the median seconds of a call in each
+
+    @property
+    def seconds(self) -> float:
+        return median(self.turns)
+
+
+def resident_bytes(kind: str) -> int:
+    return 1024 * int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def take_turn(call: Callable[[], object]) -> float:
+    marks = [time.perf_counter()]
+    while marks[-1] - marks[0] < TURN_SECONDS:
+        call()
+        marks.append(time.perf_counter())
+    return median(marks[i] - marks[i - 1] for i in range(1, len(marks)))
+
+
+def serve(pipe: Connection, name: str, index: int, threads: int) -> None:
+    if threads == 1:  # a virtual machine's processors differ in speed, so all entrants get the same one
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    row = ROWS[name]
+    entrant, feed, expected = row.entrants()[index], row.feed(), reference_of(row).outputs
+    path, before, start = file_of(entrant), resident_bytes("VmRSS"), time.perf_counter()
+    try:
+        loaded = LOADERS[entrant.engine](entrant, path, feed, threads)
+        load_seconds = time.perf_counter() - start
+        returned = loaded.call()
+    except Exception as failure:  # each engine has its own
+        pipe.send(Result(f"cannot run it: {' '.join(str(failure).split())[-160:]}"))
+        return
+    peak_bytes, error = resident_bytes("VmHWM") - before, error_of(loaded.outputs(returned), expected)
+    failure_text = "" if error <= entrant.tolerance else f"is off by {error:.1e} of the range"
+    pipe.send(Result(failure_text, error, load_seconds, path.stat().st_size, peak_bytes))
+    while pipe.recv():
+        pipe.send(take_turn(loaded.call))
+
+
+@contextlib.contextmanager
+def worker(name: str, index: int, threads: int) -> Iterator[tuple[Result, Callable[[], float]]]:
+    """Gives an entrant's first result, and a function that lets it take a turn."""
+    pipe, far_end = CONTEXT.Pipe()
+    process = CONTEXT.Process(target=serve, args=(far_end, name, index, threads), daemon=True)
+    process.start()
+    far_end.close()
+
+    def answer() -> Any:
+        message = pipe.recv()
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGSTOP)
+        return message
+
+    def turn() -> float:
+        os.kill(pid, signal.SIGCONT)
+        pipe.send(True)
+        return float(answer())
+
+    assert process.pid
+    pid = process.pid
+    try:
+        try:
+            result = answer()
+        except EOFError:
+            result = Result("crashes")
+        yield result, turn
+    finally:
+        process.kill()
+        process.join()
+
+
+def race(name: str, threads: int) -> dict[str, Result]:
+    labels = [entrant.label for entrant in ROWS[name].entrants()]
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(worker(name, index, threads)) for index in range(len(labels))]
+        end = time.perf_counter() + ROW_SECONDS
+        for finished in range(1, MOST_ROUNDS + 1):
+            for result, turn in workers:
+                if not result.failure:
+                    result.turns.append(turn())
+            if finished >= FEWEST_ROUNDS and time.perf_counter() > end:
+                break
+    return {label: result for label, (result, _) in zip(labels, workers, strict=True)}
