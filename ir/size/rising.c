@@ -89,9 +89,9 @@ Size size_rising_product(Sizes factors) {
         Split split = size_split(factor, atom);
         if (!prove_nonnegative(split.factor, NO_FACTS) || !prove_nonnegative(split.rest, NO_FACTS))
             continue;
-        Sizes with_atom = replaced(factors, factor_index, split.factor);
-        PUSH(with_atom, size_of(1));
-        Size bound = distribute(with_atom, factors.count, atom);
+        Sizes with_atom = replaced(factors, factor_index, size_of_term(1, 1, &atom));
+        PUSH(with_atom, split.factor);
+        Size bound = distribute(with_atom, factor_index, atom);
         if (bound && size_is(split.rest, 0))
             return bound;
         if (bound)
