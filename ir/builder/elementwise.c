@@ -3,10 +3,23 @@
 #include "ir/builder/rules.h"
 #include "ir/elements.h"
 
+enum { DEEPEST_MEETING = 4 };
+
 static Shape with_rank(Shape shape, int rank) {
     while (shape.rank < rank)
         shape = shape_insert(shape, 0, size_of(1));
     return shape;
+}
+
+/* Whether x is y, or what y and some others broadcast to. It is then 1 only where y is, so y can add nothing to it.
+ * Without this, each layer that meets the same mask would have sizes of its own. */
+static bool has_met(Size x, Size y, int depth) {
+    const Atom *atom = x->term_count == 1 ? x->terms[0].atoms[0] : NULL;
+    if (x == y || !depth || !atom || atom->kind != ATOM_SELECT)
+        return x == y;
+    Size first = atom->operands[2], second = atom->operands[1];
+    return x == size_select(size_equal(first, size_of(1)), second, first) &&
+           (has_met(first, y, depth - 1) || has_met(second, y, depth - 1));
 }
 
 static Size common_size(Builder *b, Size x, Size y) {
@@ -18,9 +31,9 @@ static Size common_size(Builder *b, Size x, Size y) {
     build_check(b, size_or(size_equal(x, y), size_or(x_unit, y_unit)), STATUS_SHAPE,
                 "the sizes " SHOWN_0 " and " SHOWN_1 " do not broadcast: they must be equal, or one of them 1",
                 SIZES(x, y));
-    if (size_is_constant(y))
+    if (size_is_constant(y) || has_met(y, x, DEEPEST_MEETING))
         return y;
-    if (size_is(x_unit, 0) || build_knows(b, size_equal(x, y)))
+    if (size_is(x_unit, 0) || has_met(x, y, DEEPEST_MEETING) || build_knows(b, size_equal(x, y)))
         return x;
     return size_select(y_unit, x, y) == y ? y : size_select(x_unit, y, x);
 }

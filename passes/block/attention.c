@@ -15,7 +15,7 @@ enum {
 
 typedef struct Chain {
     Nodes nodes; /* in order, from the first product to the last */
-    bool reshapes;
+    bool moves_heads;
 } Chain;
 
 /* Axes are counted from the end, since reshapes in a chain may regroup the leading ones. */
@@ -41,15 +41,24 @@ static bool starts_chain(const Node *node) {
            shape_count(scores->shape)->highest > TILE_ELEMENTS;
 }
 
+/* Whether a reshape or a broadcast leaves each head where it is. Both appear wherever a mask's sizes have other names
+ * than the scores' have. */
+static bool keeps_heads(const Node *node) {
+    Shape from = node->operands.items[0]->shape, to = node->results.items[0]->shape;
+    if (node->op == OP_BROADCAST)
+        return to.rank < HEAD_AXIS || from.dims[to.rank - HEAD_AXIS] == to.dims[to.rank - HEAD_AXIS];
+    return from.rank == to.rank && shape_equal(shape_remove(from, from.rank - 1), shape_remove(to, to.rank - 1));
+}
+
 static bool keeps_rows_apart(const Node *node, const Value *scores) {
     const Value *result = node->results.count ? node->results.items[0] : NULL;
     if (!result || result->shape.rank < ROW_AXIS || size_from_end(result, ROW_AXIS) != size_from_end(scores, ROW_AXIS))
         return false;
     if (node->op == OP_RESHAPE)
-        return size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
+        return keeps_heads(node) || size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
     if (node->op == OP_REDUCE || node->op == OP_NEST)
         return !(node->attributes.axes & ~AXIS(result->shape.rank - 1));
-    return op_is_elementwise(node->op) || is_plain_product(node);
+    return op_is_elementwise(node->op) || node->op == OP_BROADCAST || is_plain_product(node);
 }
 
 static int uses_of_results(const Node *node) {
@@ -81,7 +90,7 @@ static Chain *follow_chain(const Region *region, int first) {
             return NULL;
         PUSH(chain->nodes, node);
         set_add(&members, node);
-        chain->reshapes |= node->op == OP_RESHAPE;
+        chain->moves_heads |= op_is_view(node->op) && !keeps_heads(node);
         pending -= taken;
         if (node_multiplies(node))
             return pending ? NULL : chain;
@@ -188,14 +197,22 @@ static Size fitting(Size elements) {
     return size_divide(size_of(TILE_ELEMENTS), size_max(size_upper_bound(elements), size_of(1)));
 }
 
+/* The longest row before the last product. */
+static Size widest_row(const Rewriter *r, const Chain *chain) {
+    Size widest = size_of(1);
+    for (int i = 0; i < chain->nodes.count - 1; i++)
+        widest = size_max(widest, rewritten_size(r, size_from_end(chain->nodes.items[i]->results.items[0], 1)));
+    return widest;
+}
+
 static void tile_chain(Rewriter *r, const Chain *chain) {
     Builder *b = &r->builder;
     Shape scores = rewritten_shape(r, chain->nodes.items[0]->results.items[0]->shape);
-    Size queries = scores.dims[scores.rank - ROW_AXIS], keys = scores.dims[scores.rank - 1];
+    Size queries = scores.dims[scores.rank - ROW_AXIS], keys = widest_row(r, chain);
     Size rows = size_times(size_divide(fitting(keys), size_of(ROW_MULTIPLE)), ROW_MULTIPLE);
     Loop row_loop = {{.length = queries, .block = size_max(rows, size_of(FEWEST_ROWS))}}, head_loop = {0};
     Cuts cuts = {.rows = &row_loop};
-    if (!chain->reshapes && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
+    if (!chain->moves_heads && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
         head_loop.attributes.length = scores.dims[scores.rank - HEAD_AXIS];
         head_loop.attributes.block =
             size_max(fitting(shape_count(shape_remove(scores, scores.rank - HEAD_AXIS))), size_of(1));

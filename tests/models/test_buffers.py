@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import Builder, Call, CallError, Status, build, check, normal
 
 
@@ -25,6 +26,24 @@ def test_attention_needs_no_more_room_for_a_shorter_input():
     sizes = [workspace(library, batch, 4, 50, 2) for batch in range(45)]
     assert sizes == sorted(sizes)
     assert workspace(library, 1, 4, 40_000, 2) <= 11 * workspace(library, 1, 4, 4000, 2)
+
+
+def test_attention_is_tiled_when_its_mask_has_dimensions_of_other_names():
+    g = Builder()
+    x, mask = g.input("x", [None, 3, None, 4]), g.input("mask", [None, 1, 1, None])
+    for _ in range(3):
+        scores = g.op("Add", g.op("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2])), mask)
+        x = g.op("MatMul", g.op("Softmax", scores), x)
+    g.output(x)
+
+    def feed(batch, time, mask_batch, mask_time):
+        return {"x": normal(batch, 3, time, 4) / 2, "mask": normal(mask_batch, 1, 1, mask_time)}
+
+    check(g, feed(2, 330, 2, 330), feed(2, 140, 1, 1), feed(1, 330, 3, 330), feed(1, 1, 1, 1))
+    library = build(g)
+    short, long = (Call(library, feed(1, time, 1, time)).workspace_bytes for time in (4000, 40_000))
+    assert long <= 11 * short
+    assert library.outputs[0].dims[0].count(b"select") == 1
 
 
 def test_a_recurrence_needs_no_more_room_for_a_smaller_batch():
