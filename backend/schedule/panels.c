@@ -121,7 +121,18 @@ static bool view_through_all(View *view, Nodes nodes) {
     return true;
 }
 
-/* If windows run over something whose channels are not contiguous, a copy of that spares one for each tap. */
+/* A view of that type which fills the buffer, with one axis moved innermost. */
+static View laid_out(Buffer *buffer, View like, int innermost) {
+    Shape moved = shape_append(shape_remove(like.shape, innermost), like.shape.dims[innermost]);
+    View dense = view_dense(buffer, like.dtype, moved), view = dense;
+    view.shape = like.shape;
+    for (int axis = innermost; axis < moved.rank; axis++)
+        view.strides[axis] = dense.strides[axis == innermost ? moved.rank - 1 : axis - 1];
+    return view;
+}
+
+/* If windows run over something whose channels, or with one channel whose last taps, are not contiguous, a copy of that
+ * spares one for each tap. */
 static bool copy_under_windows(Lowering *l, const Value *operand, int rows, PanelStep *panel, View *a) {
     Nodes views = {0};
     int through_windows = 0;
@@ -135,11 +146,15 @@ static bool copy_under_windows(Lowering *l, const Value *operand, int rows, Pane
         return false;
     views.count = through_windows;
     View source = view_of(l, LAST(views)->operands.items[0]);
-    View trial = view_dense(&(Buffer){BUFFER_WORKSPACE}, source.dtype, source.shape);
-    if (!view_through_all(&trial, views) || !split_depth(&trial, rows, panel))
-        return false;
-    *a = dense_copy(l, source);
-    return view_through_all(a, views);
+    for (int innermost = source.shape.rank - 1; innermost >= 0; innermost--) {
+        View trial = laid_out(&(Buffer){BUFFER_WORKSPACE}, source, innermost);
+        if (view_through_all(&trial, views) && split_depth(&trial, rows, panel)) {
+            *a = laid_out(new_buffer(l, NULL, source.dtype, source.shape).buffer, source, innermost);
+            add_copy(l, source, *a);
+            return view_through_all(a, views);
+        }
+    }
+    return false;
 }
 
 static void describe_rows(Lowering *l, const Value *operand, Shape products, PanelStep *panel) {
