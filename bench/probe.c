@@ -5,7 +5,7 @@
 enum { VECTOR_BYTES = 64 };
 #elif defined(__AVX__)
 enum { VECTOR_BYTES = 32 };
-#elif defined(__aarch64__) || defined(__SSE2__)
+#else
 enum { VECTOR_BYTES = 16 };
 #endif
 #ifdef __aarch64__
