@@ -29,10 +29,18 @@ static const double INVERSE_FACTORIALS[] = {
 #define LOG_TERMS 10
 #include "runtime/kernels/exponential.h"
 
+/* Without a fused multiply-add, each term would be rounded twice: there the sum is kept in doubles. */
+#if defined(__FMA__) || defined(__aarch64__)
+typedef Floats Partial;
+#else
+typedef Doubles Partial;
+#endif
+
 INLINE Floats polynomial(Floats x, const float *coefficients, int count) {
-    Floats sum = coefficients[0];
-    _Pragma("clang loop unroll(full)") for (int i = 1; i < count; i++) sum = sum * x + coefficients[i];
-    return sum;
+    Partial sum = coefficients[0];
+    _Pragma("clang loop unroll(full)") for (int i = 1; i < count; i++) sum =
+        sum * __builtin_convertvector(x, Partial) + coefficients[i];
+    return __builtin_convertvector(sum, Floats);
 }
 
 /* x P(x * x) / Q(x * x), for an odd function that levels off at 1. The coefficients are fitted for the least relative
