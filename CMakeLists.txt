@@ -44,7 +44,9 @@ encc_embed_text(encc_driver PAGE_SCRIPT ${PROJECT_SOURCE_DIR}/driver/views/page.
 
 add_executable(encc driver/main.c)
 target_compile_definitions(encc PRIVATE ENCC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(encc PRIVATE encc_driver)
+# Linked whole, so that two functions of one name are an error and not a silent choice between them.
+target_link_libraries(encc PRIVATE -Wl,--whole-archive encc_driver encc_frontend encc_passes encc_backend encc_ir
+  encc_support -Wl,--no-whole-archive)
 
 add_subdirectory(python)
 include(cmake/install.cmake)

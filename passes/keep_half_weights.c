@@ -28,7 +28,7 @@ static void note_weights(Node *node, void *exact) {
     const Tensor *tensor = weights && !map_get_pointer(exact, weights) ? value_constant(weights) : NULL;
     if (!tensor || tensor->dtype != DTYPE_F32 || value_is_all(weights, 0))
         return;
-    Grid grid = tensor_count(tensor) >= LEAST_ELEMENTS && fits_half(tensor) ? (Grid){tensor} : grid_of(weights);
+    Grid grid = tensor_count(tensor) >= LEAST_ELEMENTS && fits_half(tensor) ? (Grid){tensor} : weight_grid(weights);
     if (grid.multiples)
         map_put_pointer(exact, weights, duplicate(&grid, sizeof grid));
 }

@@ -63,7 +63,7 @@ bool is_on_grid(const Value *weights) {
     return true;
 }
 
-Grid grid_of(const Value *weights) {
+Grid weight_grid(const Value *weights) {
     if (!is_on_grid(weights))
         return (Grid){0};
     const Tensor *tensor = weights->tensor;

@@ -18,7 +18,7 @@ typedef struct Grid {
 
 /* Both answer no for what is small, or is not a constant of type f32. Ordinary weights are dismissed at once. */
 bool is_on_grid(const Value *weights);
-Grid grid_of(const Value *weights);
+Grid weight_grid(const Value *weights);
 
 /* Numbers [batch..., columns], to broadcast against products of this rank. */
 Value *by_column(Builder *b, const Tensor *numbers, int rank);

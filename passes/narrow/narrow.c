@@ -66,7 +66,7 @@ static Narrowed narrow_constant(Builder *b, const Node *matmul, WeightFormat for
         return (Narrowed){0};
     const Tensor *columns = columns_of(wide);
     bool filters = is_filter_bank(columns), to_int8 = format == WEIGHTS_INT8 && suits_int8(matmul) && !filters;
-    Grid grid = grid_of(weights);
+    Grid grid = weight_grid(weights);
     if (grid.multiples && to_int8)
         return (Narrowed){.bytes = bytes_of_multiples(columns_of(grid.multiples), grid.steps)};
     if (grid.multiples)
