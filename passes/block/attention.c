@@ -2,6 +2,7 @@
  * scores are, is made for a few heads and a few rows at a time. It then stays in the cache, and the workspace grows
  * linearly with the length. A mask that comes from a row and a column is made in the same tiles. */
 #include "passes/block/cut.h"
+#include "passes/block/rows.h"
 #include "passes/passes.h"
 #include "passes/step.h"
 
@@ -157,6 +158,8 @@ static Value *part_of(Rewriter *r, Value *old, Cuts cuts, bool all_rows) {
         rewrite_replace(r, old, whole); /* for its other users */
         return part;
     }
+    if (!all_rows && !cuts.heads && can_make_rows(old))
+        return make_rows(r, cuts.rows, old);
     Region *inner = b->region;
     b->region = inner->parent; /* so that keys and values are packed once for all rows */
     Value *heads = cut_from_end(b, cuts.heads, whole, HEAD_AXIS);
@@ -205,6 +208,15 @@ static Size widest_row(const Rewriter *r, const Chain *chain) {
     return widest;
 }
 
+/* Some biases can be made by rows, but only for all heads at once. */
+static bool needs_all_heads(const Chain *chain) {
+    FOR_EACH(node, chain->nodes)
+        FOR_EACH(operand, node->operands)
+            if (!is_weights(node, operand_index) && !grows_from_thin(operand, DEEPEST_MASK) && can_make_rows(operand))
+                return true;
+    return chain->moves_heads;
+}
+
 static void tile_chain(Rewriter *r, const Chain *chain) {
     Builder *b = &r->builder;
     Shape scores = rewritten_shape(r, chain->nodes.items[0]->results.items[0]->shape);
@@ -212,7 +224,7 @@ static void tile_chain(Rewriter *r, const Chain *chain) {
     Size rows = size_times(size_divide(fitting(keys), size_of(ROW_MULTIPLE)), ROW_MULTIPLE);
     Loop row_loop = {{.length = queries, .block = size_max(rows, size_of(FEWEST_ROWS))}}, head_loop = {0};
     Cuts cuts = {.rows = &row_loop};
-    if (!chain->moves_heads && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
+    if (!needs_all_heads(chain) && scores.rank >= HEAD_AXIS && !size_is(scores.dims[scores.rank - HEAD_AXIS], 1)) {
         head_loop.attributes.length = scores.dims[scores.rank - HEAD_AXIS];
         head_loop.attributes.block =
             size_max(fitting(shape_count(shape_remove(scores, scores.rank - HEAD_AXIS))), size_of(1));

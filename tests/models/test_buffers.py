@@ -46,6 +46,38 @@ def test_attention_is_tiled_when_its_mask_has_dimensions_of_other_names():
     assert library.outputs[0].dims[0].count(b"select") == 1
 
 
+def bias_from_a_table(g, distance):
+    buckets = g.op("Add", g.op("Clip", distance, -5, 5), 5)
+    return g.op("Transpose", g.op("Gather", g.weights(11, 3), buckets), perm=[2, 0, 1])
+
+
+def slopes_in_a_band(g, distance):
+    far = g.op("Abs", distance)
+    return g.op("Where", g.op("Greater", far, 90), -1e4, g.op("Mul", g.op("Cast", far, to=1), g.weights(3, 1, 1)))
+
+
+def masks_merged_over_batch_and_heads(g, distance):
+    padding = g.op("ReduceMax", "x", axes=[3], keepdims=0)
+    padding = g.op("Reshape", padding, g.op("Concat", [-1, 1], g.op("Shape", padding, start=2), axis=0))
+    merged = g.op("Add", g.op("Where", g.op("Greater", distance, 0), -1e4, 0.0), padding)
+    return g.op("Reshape", merged, g.op("Concat", [-1, 3], g.op("Shape", distance), axis=0))
+
+
+@pytest.mark.parametrize("bias", [bias_from_a_table, slopes_in_a_band, masks_merged_over_batch_and_heads])
+def test_a_bias_made_from_positions_is_made_in_tiles(bias):
+    g = Builder()
+    x = g.input("x", ["batch", 3, "time", 4])
+    positions = g.op("Range", 0, g.op("Gather", g.op("Shape", x), 2), 1)
+    added = bias(g, g.op("Sub", g.op("Unsqueeze", positions, [0]), g.op("Unsqueeze", positions, [1])))
+    for _ in range(2):
+        scores = g.op("Add", g.op("MatMul", x, g.op("Transpose", x, perm=[0, 1, 3, 2])), added)
+        x = g.op("MatMul", g.op("Softmax", scores), x)
+    g.output(x)
+    check(g, *({"x": normal(batch, 3, time, 4) / 2} for batch, time in ((1, 1), (3, 3), (2, 330))))
+    library = build(g)
+    assert workspace(library, 1, 3, 8000, 4) <= 2.2 * workspace(library, 1, 3, 4000, 4)
+
+
 def test_a_recurrence_needs_no_more_room_for_a_smaller_batch():
     g = Builder()
     x = g.input("x", ["time", "batch", 4])
