@@ -4,7 +4,7 @@
 #include "runtime/panel.h"
 
 typedef struct TileRow {
-    Expression sums, first_column;
+    Expression sums, first_column, columns;
 } TileRow;
 
 /* A tile holds whole strips, so the last vector of a row needs no mask here. */
@@ -23,6 +23,7 @@ static void visit_point(KernelBody *k, void *context) {
              load_field(c, vector_type(c, computation->product_dtype), sums, (size_t)(gate * STRIP_COLUMNS * bytes)));
         LLVMSetAlignment(LAST(products), (unsigned)bytes);
     }
+    prefetch_point(k, row->columns); /* the next tile's: its rows are too many for the processor to foresee */
     Expressions yields = compute_point(k, products);
     FOR_EACH(store, computation->stores)
         store_point(k, store_index, yields.items[store.yield]);
@@ -39,7 +40,7 @@ void emit_epilogue(Code *c, const char *name, const Computation *computation) {
     for (int axis = 0; axis < axes; axis++)
         k.coordinates[axis] = load_field(c, c->i64, at, (size_t)axis * sizeof(int64_t));
     TileRow tile_row = {offset_by(c, parameter(c, TILE), multiply(c, row.index, parameter(c, TILE_STRIDE))),
-                        parameter(c, FIRST_COLUMN)};
+                        parameter(c, FIRST_COLUMN), subtract(c, parameter(c, END_COLUMN), parameter(c, FIRST_COLUMN))};
     for_each_vector(&k, tile_row.first_column, parameter(c, END_COLUMN), visit_point, &tile_row);
     end_for(c, row);
     LLVMBuildRetVoid(c->builder);

@@ -151,6 +151,31 @@ void store_point(const KernelBody *k, int store, Expression value) {
     }
 }
 
+static bool streams_by_rows(const View *view) {
+    int last = view->shape.rank - 1;
+    bool rows_differ = false;
+    for (int axis = 0; axis < last; axis++)
+        rows_differ |= !size_is(view->strides[axis], 0);
+    return rows_differ && size_is(view->strides[last], dtype_bytes(view->dtype)) && view->buffer->kind != BUFFER_IOTA;
+}
+
+void prefetch_point(const KernelBody *k, Expression columns) {
+    enum { FOR_READING = 0, SECOND_CACHE = 2, DATA = 1 };
+    Code *c = k->c;
+    const Accesses *loads = &k->computation->loads, *stores = &k->computation->stores;
+    FOR_EACH(base, k->addresses) {
+        const Access *access =
+            base_index < loads->count ? &loads->items[base_index] : &stores->items[base_index - loads->count];
+        if (!streams_by_rows(&access->view))
+            continue;
+        Expression address = offset_by(c, locate(k, access, base).address,
+                                       multiply(c, columns, integer(c, dtype_bytes(access->view.dtype))));
+        intrinsic(c, "llvm.prefetch", ARGUMENTS(address),
+                  ARGUMENTS(address, LLVMConstInt(c->i32, FOR_READING, false),
+                            LLVMConstInt(c->i32, SECOND_CACHE, false), LLVMConstInt(c->i32, DATA, false)));
+    }
+}
+
 /* Reports the first lane that fails, and goes on: the program stops once the kernel has returned. */
 static void emit_expect(const KernelBody *k, const Expression *operands, int ordinal) {
     Code *c = k->c;

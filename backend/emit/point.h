@@ -29,6 +29,8 @@ Expression lane_mask(const KernelBody *k);
 
 /* Loads, and applies the formula to the products and what was loaded. Returns its yields. */
 Expressions compute_point(KernelBody *k, Expressions products);
+/* Asks for the memory of the loads and stores that differ from row to row, this many columns further on. */
+void prefetch_point(const KernelBody *k, Expression columns);
 void store_point(const KernelBody *k, int store, Expression value);
 
 #endif

@@ -92,24 +92,43 @@ static void choose_chunk(const PanelJob *job, int64_t segment, int64_t step, Pro
         product->offset += segment % axis->size * axis->stride;
 }
 
-static void fill_tile(const PanelJob *job, const RowBlock *block, Product *product, const char *weights,
-                      const char *next_span) {
-    const Panel *panel = job->panel;
-    const int64_t end = block->end_segment, skipped_bytes = block->first_segment * panel->run * LINE_BYTES;
-    if (block->first_segment >= end) {
+/* The product for some columns of a block of rows. */
+typedef struct Span {
+    Product product;
+    const PanelJob *job;
+    const RowBlock *block;
+    int64_t first_column, end_column;
+} Span;
+
+static void finish_rows(const Product *product, int64_t first_row, int64_t rows) {
+    const Span *span = (const Span *)product;
+    const Panel *panel = span->job->panel;
+    panel->epilogue(span->job->frame, panel->arguments, product->tile + first_row * product->tile_stride,
+                    product->tile_stride * (int64_t)sizeof(Sum),
+                    span->block->coordinates + first_row * panel->axis_count, rows, span->first_column,
+                    span->end_column);
+}
+
+static void compute_span(Span *span, const char *weights, const char *next_span) {
+    Product *product = &span->product;
+    const int64_t run = span->job->panel->run, first = span->block->first_segment, end = span->block->end_segment;
+    if (first >= end) {
         __builtin_memset(product->tile, 0, (size_t)(product->row_count * product->tile_stride) * sizeof(Sum));
+        finish_rows(product, 0, product->row_count);
         return;
     }
+    const int64_t skipped_bytes = first * run * LINE_BYTES;
     product->resume = false;
     product->weights = weights + skipped_bytes;
-    for (int64_t segment = block->first_segment, step = 0; segment < end; product->resume = true) {
-        choose_chunk(job, segment, step, product);
+    for (int64_t segment = first, step = 0; segment < end; product->resume = true) {
+        choose_chunk(span->job, segment, step, product);
         product->segments = smaller(product->segments, end - segment);
         step += product->run;
-        if (step == panel->run)
+        if (step == run)
             step = 0, segment += product->segments;
         const char *next_chunk = product->weights + product->run * product->segments * LINE_BYTES;
         product->upcoming = segment < end ? next_chunk : next_span ? next_span + skipped_bytes : NULL;
+        product->finish = segment < end ? NULL : finish_rows;
         KERNEL(multiply)(product);
         product->weights = next_chunk;
     }
@@ -133,25 +152,23 @@ static void run_task(void *context, int64_t task) {
     _Alignas(64) Sum tile[TILE_BYTES / sizeof(Sum)];
     const int64_t block_bytes = panel->gates * job->strip_stride, span_bytes = job->blocks_per_span * block_bytes;
     const int64_t spans = smaller(job->spans_per_task, job->spans - first_span);
-    Product product = {.rows = block.rows,
-                       .row_count = block.count,
-                       .strip_stride = job->strip_stride,
-                       .tile = tile,
-                       .streams = job->streams};
+    Span span = {{.rows = block.rows,
+                  .row_count = block.count,
+                  .strip_stride = job->strip_stride,
+                  .tile = tile,
+                  .streams = job->streams},
+                 job,
+                 &block};
     for (int64_t i = 0; i < spans && block.count; i++) {
         int64_t first = (first_span + (job->backwards ? spans - 1 - i : i)) * job->blocks_per_span;
         int64_t end = smaller(first + job->blocks_per_span, job->blocks);
         const char *weights = panel->weights + (matrix * job->blocks + first) * block_bytes;
-        product.strips = (end - first) * panel->gates;
-        product.tile_stride = product.strips * STRIP_COLUMNS;
+        span.product.strips = (end - first) * panel->gates;
+        span.product.tile_stride = span.product.strips * STRIP_COLUMNS;
+        span.first_column = first * STRIP_COLUMNS;
+        span.end_column = smaller(end * STRIP_COLUMNS, panel->columns);
         bool last = job->backwards ? first == 0 : end == job->blocks;
-        fill_tile(job, &block, &product, weights,
-                  last             ? NULL
-                  : job->backwards ? weights - span_bytes
-                                   : weights + span_bytes);
-        panel->epilogue(job->frame, panel->arguments, tile, product.tile_stride * (int64_t)sizeof(Sum),
-                        block.coordinates, block.count, first * STRIP_COLUMNS,
-                        smaller(end * STRIP_COLUMNS, panel->columns));
+        compute_span(&span, weights, last ? NULL : job->backwards ? weights - span_bytes : weights + span_bytes);
     }
 }
 

@@ -137,6 +137,8 @@ static void multiply_strips(const Product *product, int64_t first_strip, int32_t
         }
         int32_t rows = fewer_rows + (i < fuller_patches);
         SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
+        if (product->finish && first_strip + strips == product->strips)
+            product->finish(product, patch.rows - product->rows, rows);
         patch.rows += rows;
         patch.tile += rows * product->tile_stride;
     }
@@ -155,4 +157,6 @@ void KERNEL(multiply)(const Product *product) {
         Patch patch = {product->rows, weights, product->tile + (ptrdiff_t)first * STRIP_COLUMNS};
         SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
     }
+    if (product->finish && rows <= FEW_ROWS)
+        product->finish(product, 0, rows);
 }

@@ -19,6 +19,8 @@ typedef struct Product {
     bool resume;          /* the sums go on from what the tile holds, not from zero */
     bool streams;         /* the weights come from beyond the core's own caches */
     const char *upcoming; /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
+    /* If set, it is called for each few rows whose sums are complete, so that its stores overlap the next products. */
+    void (*finish)(const struct Product *product, int64_t first_row, int64_t rows);
 } Product;
 
 void KERNEL(multiply)(const Product *product);
