@@ -134,6 +134,11 @@ def split_axis(d: Draft) -> list[Value]:
     return [d.reshape(x, shape, d.sizes_of(x, 0, axis), *parts, d.sizes_of(x, axis + 1, x.rank))]
 
 
+def squeeze(d: Draft) -> list[Value]:
+    x, axis = d.with_axis(lambda size: size == ONE)
+    return [Value(d.op("Squeeze", x.name, [axis]), replaced(x.shape, axis), x.exact)]
+
+
 def expand(d: Draft) -> list[Value]:
     x, (other, taken) = d.pick(), d.with_axis()
     axis = d.rng.randint(0, x.rank)
@@ -295,7 +300,7 @@ def windowed(d: Draft) -> list[Value]:
 STEPS: list[Step] = [
     *[unary, binary, binary, windowed] * 4,
     *[reduce, transpose, slice_, concat, linear] * 3,
-    *[merge_axes, split_axis, pad, matmul] * 2,
+    *[merge_axes, split_axis, squeeze, pad, matmul] * 2,
     *[where, integers, rounding, softmax, layer_norm, batch_norm, cumulative, ranking],
     *[expand, tile, split, gather, by_element, positions, measured, triangle],
 ]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable
 
 import numpy as np
 
-from differential.draft import ONE, Draft, Shape, Size, Step, Value, fixed, is_fixed, need, product
+from differential import operators
+from differential.draft import ONE, Draft, Shape, Size, Step, Value, fixed, is_fixed, need, product, replaced
 from differential.operators import activation, linear, windowed
 
 DEEPEST = 2
@@ -93,6 +95,21 @@ def loop(d: Draft) -> list[Value]:
     need(d.depth < DEEPEST)
     sequence = d.pick(lambda value: value.rank and max(value.shape[0]) < 20)
     return repeat(d, sequence, [d.pick() for _ in range(d.rng.randint(1, 2))], step)
+
+
+def unrolled(d: Draft) -> list[Value]:
+    """The same random step for each element, written out, as a traced loop is."""
+    need(d.depth == 0)
+    sequence, axis = d.with_axis(lambda size: is_fixed(size) and 2 < size[0] < 13)
+    state, seed, shape = d.pick(), d.rng.getrandbits(32), replaced(sequence.shape, axis)
+    outputs = []
+    for position in range(sequence.shape[axis][0])[:: d.rng.choice([1, -1])]:
+        step = Draft(random.Random(seed), d.ports, operators.STEPS)
+        step.values = [*d.values, Value(d.op("Gather", sequence.name, position, axis=axis), shape), state]
+        step.grow(step.rng.randint(1, 4))
+        state = Value(d.op("Tanh", d.op("Mul", shaped_like(step, state), d.real(0.3))), state.shape)
+        outputs.append(d.op("Unsqueeze", state.name, [0]))
+    return [state, Value(d.op("Concat", *outputs, axis=0), [sequence.shape[axis], *state.shape])]
 
 
 def is_sequence(x: Value) -> bool:
@@ -196,5 +213,5 @@ def wide_layers(d: Draft) -> list[Value]:
     return windowed(d) if convolves else linear(d)
 
 
-STEPS: list[Step] = [branch, branch, loop, loop, recurrence, recurrence, recurrence]
+STEPS: list[Step] = [unrolled, unrolled, branch, branch, loop, loop, recurrence, recurrence, recurrence]
 LARGE_STEPS: list[Step] = [wide_recurrence, long_recurrence, long_attention, wide_layers]
