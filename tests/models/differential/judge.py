@@ -61,9 +61,9 @@ def first_wrong_pass(path: Path, case: Case, feed: Feed, expected: Sequence[Arra
     encc(path, "--emit", "ir", "--dump-ir", folder, *case.flags)
     names = [file.stem.split("-", 1)[1] for file in sorted(folder.iterdir())]
     for index, name in enumerate(names):
-        passes = ["--passes", ",".join(names[1 : index + 1])] if index else []
+        flags = [*evaluator_flags(case), "--passes", ",".join(names[1 : index + 1])] if index else []
         try:
-            compare(evaluate(path, feed, *evaluator_flags(case), *passes), expected, tolerance)
+            compare(evaluate(path, feed, *flags), expected, tolerance)
         except AssertionError:
             return name
     return "backend"
