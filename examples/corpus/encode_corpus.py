@@ -28,6 +28,7 @@ import encc
 
 SUFFIXES = {".wav", ".flac", ".ogg", ".mp3"}
 RATE, WINDOW, HOP = 16000, 400, 160
+BLOCK = 1 << 20  # samples
 TASKS_AT_ONCE = 1000  # keeps the scheduler's memory independent of the corpus
 UNKNOWN_LENGTH = 0x7FFF0000  # programs that write a WAV file to a pipe declare at least this many bytes
 
@@ -36,10 +37,18 @@ class Unreadable(Exception):
     """The fault lies with one recording."""
 
 
+def read_samples(sound: soundfile.SoundFile) -> NDArray[np.float32]:
+    """A block at a time, since a header may declare any length, or none."""
+    blocks = [sound.read(BLOCK, dtype="float32", always_2d=True)]
+    while len(blocks[-1]) == BLOCK:
+        blocks.append(sound.read(BLOCK, dtype="float32", always_2d=True))
+    return np.concatenate(blocks)
+
+
 def read_recording(path: Path) -> NDArray[np.float32]:
     try:
         with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            rate, log, samples = sound.samplerate, sound.extra_info, sound.read(dtype="float32", always_2d=True)
+            rate, log, samples = sound.samplerate, sound.extra_info, read_samples(sound)
     except soundfile.LibsndfileError as error:
         raise Unreadable(error.error_string) from error
     except OSError as error:
@@ -83,6 +92,8 @@ def encode(recording: Path, result: Path, plugin: str) -> str | None:
         outputs: dict[str, Any] = encoder.model({port.name: features[None]})
     except (Unreadable, encc.CallError) as error:
         return str(error)
+    except MemoryError:
+        return "it is too long for a worker's memory"
     result.parent.mkdir(parents=True, exist_ok=True)
     partial = result.with_name(f".{uuid.uuid4().hex}.partial")
     with partial.open("wb") as file:

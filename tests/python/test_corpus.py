@@ -58,6 +58,18 @@ def write_corpus(folder):
     return good, [f"{name}.wav: {reason}" for name, reason in (reasons | {"short": "expected at least 400"}).items()]
 
 
+@pytest.mark.parametrize("declared", [0, 2**36 - 1])
+def test_a_length_that_is_unknown_or_absurd_is_that_recording_s_fault(tmp_path, declared):
+    """An encoder that writes FLAC to a pipe declares 0."""
+    script, path = runpy.run_path(SCRIPT), tmp_path / "piped.flac"
+    soundfile.write(path, normal(9000) / 8, 16000)
+    content = bytearray(path.read_bytes())
+    content[21:26] = ((content[21] & 0xF0) << 32 | declared).to_bytes(5, "big")
+    path.write_bytes(content)
+    with pytest.raises(script["Unreadable"]):
+        script["read_recording"](path)
+
+
 def test_a_killed_run_resumes_and_goes_past_unreadable_files(tmp_path, environment):
     source, output = tmp_path / "recordings", tmp_path / "encoded"
     good, complaints = write_corpus(source)
