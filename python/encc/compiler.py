@@ -44,9 +44,9 @@ def flags_of(options: Mapping[str, object]) -> list[str]:
         if isinstance(value, Mapping):
             nothing = "scalar" if keyword == "shape" else ""
             flags += [f"{flag}={name}={spell(setting) or nothing}" for name, setting in sorted(value.items())]
-        elif value is True:
-            flags.append(flag)
-        elif value is not None and value is not False:
+        elif isinstance(value, bool | np.bool_):
+            flags += [flag] if value else []
+        elif value is not None:
             flags.append(f"{flag}={spell(value)}")
     return flags
 

@@ -253,7 +253,7 @@ def test_options_are_the_commands_flags():
     settings = {"offsets": np.array([0.5, -1]), "keep": True}
     shapes = {"x": (3, "columns"), "other": ()}
     options = {"dim": {"columns": 2}, "shape": shapes, "set": settings, "outputs": ["y"], "check_finite": True}
-    model = encc.load(build(g, **options, weights=None, profile=False))
+    model = encc.load(build(g, **options, weights=None, profile=np.False_))
     assert [(port.name, port.shape) for port in model.inputs + model.outputs] == [
         ("x", (3, 2)),
         ("other", ()),

@@ -7,7 +7,7 @@ attention that depends on the recording alone is computed here, once, and leaves
 import numpy as np
 import onnx
 
-from encc.opennmt.checkpoint import Floats
+from encc.opennmt.checkpoint import CheckpointError, Floats
 from encc.opennmt.graph import FLOAT, INT32, INT64, Graph
 from encc.opennmt.model import Architecture, Weights
 
@@ -49,6 +49,8 @@ def _normalise(g: Graph, model: Architecture, weights: Weights, layer: int, fram
         weights.take(f"encoder.batchnorm_{layer}.{name}", model.encoder_size).astype(np.float64)
         for name in ("weight", "bias", "running_mean", "running_var")
     )
+    if (variance < 0).any():
+        raise CheckpointError(f"weight encoder.batchnorm_{layer}.running_var holds a negative variance")
     scale = gain / np.sqrt(variance + _EPSILON)
     return g.op("Add", g.op("Mul", frames, scale.astype(np.float32)), (bias - mean * scale).astype(np.float32))
 

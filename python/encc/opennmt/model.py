@@ -1,5 +1,6 @@
 """What an OpenNMT-py checkpoint holds: the options that shape its model, its vocabulary and its weights."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ _COVERED: dict[str, tuple[object, ...]] = {
     "position_encoding": (False,),
     "share_embeddings": (False,),
 }
+_MAX_LAYERS, _MAX_SIZE = 1000, 2**24
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,16 @@ def _positive(options: dict[str, Any], *names: str) -> Any:
     raise CheckpointError(f"option -{names[-1]}: expected a positive number, got {options.get(names[-1])!r}")
 
 
+def _count(options: dict[str, Any], most: int, *names: str) -> int:
+    count = _positive(options, *names)
+    if count != int(count) or count > most:
+        raise CheckpointError(f"option -{names[-1]}: expected a whole number up to {most}, got {count}")
+    return int(count)
+
+
 def _poolings(options: dict[str, Any]) -> tuple[int, ...]:
-    layers, text = int(_positive(options, "layers", "enc_layers")), str(options["audio_enc_pooling"])
-    poolings = tuple(int(word) if word.strip().isdecimal() else 0 for word in text.split(","))
+    layers, text = _count(options, _MAX_LAYERS, "layers", "enc_layers"), str(options["audio_enc_pooling"])
+    poolings = tuple(int(word) if re.fullmatch(r" *[0-9]{1,9} *", word) else 0 for word in text.split(","))
     if len(poolings) not in (1, layers) or 0 in poolings:
         raise CheckpointError(f"option -audio_enc_pooling: expected 1 or {layers} positive numbers, got {text!r}")
     return poolings * (layers // len(poolings))
@@ -107,14 +116,14 @@ def _architecture(saved: dict[str, Any]) -> Architecture:
     defaults = {"audio_enc_pooling": "1", "input_feed": 1, "sample_rate": 16000, "window_size": 0.02}
     options: dict[str, Any] = {name: covered[0] for name, covered in _COVERED.items()} | defaults | saved
     _refuse_uncovered(options)
-    sample_rate = int(_positive(options, "sample_rate"))
+    sample_rate = _count(options, _MAX_SIZE, "sample_rate")
     return Architecture(
         cell=options["rnn_type"],
         directions=2 if options.get("encoder_type") == "brnn" else 1,
         poolings=_poolings(options),
-        encoder_size=int(_positive(options, "rnn_size", "enc_rnn_size")),
-        decoder_layers=int(_positive(options, "layers", "dec_layers")),
-        decoder_size=int(_positive(options, "rnn_size", "dec_rnn_size")),
+        encoder_size=_count(options, _MAX_SIZE, "rnn_size", "enc_rnn_size"),
+        decoder_layers=_count(options, _MAX_LAYERS, "layers", "dec_layers"),
+        decoder_size=_count(options, _MAX_SIZE, "rnn_size", "dec_rnn_size"),
         input_feed=bool(options["input_feed"]),
         attention=options["global_attention"],
         sample_rate=sample_rate,
