@@ -49,7 +49,7 @@ static const char *stage_text(const Node *node) {
     return op_is_view(node->op) || !node->results.count ? NULL : op_name(node->op);
 }
 
-static void describe(Text *text, const Node *recurrence) {
+static void describe(Text *text, const Node *recurrence, const Node *blocks) {
     const Attributes *a = &recurrence->attributes;
     const Region *body = recurrence->regions[0];
     Strings stages = {0};
@@ -60,7 +60,8 @@ static void describe(Text *text, const Node *recurrence) {
         if (!unfused && obstacle(node))
             unfused = node;
     }
-    text_print(text, "  %s: %s steps%s%s%s, %s\n", origin_text(recurrence->origin), size_text(a->length),
+    Size length = blocks ? blocks->attributes.length : a->length;
+    text_print(text, "  %s: %s steps%s%s%s, %s\n", origin_text(recurrence->origin), size_text(length),
                a->stops ? " at most" : "", a->reverse ? ", reverse" : "",
                a->masked ? ", rows of different lengths" : "", counted(a->states, "state"));
     if (unfused)
@@ -69,23 +70,25 @@ static void describe(Text *text, const Node *recurrence) {
         text_print(text, "    fused in %s\n", counted(stages.count, "stage"));
     text_print(text, "    %s, %d from hoisted matmuls\n", counted(body->parameters.count - a->states, "scanned input"),
                hoisted_products(recurrence));
+    if (blocks)
+        text_print(text, "    in blocks of %s steps\n", size_text(blocks->attributes.block));
     FOR_EACH(stage, stages)
         text_print(text, "    stage %d: %s\n", stage_index + 1, stage);
 }
 
-static void describe_region(Text *text, const Region *region) {
+/* `blocks` is the loop over blocks whose body the region is, or NULL. */
+static void describe_region(Text *text, const Region *region, const Node *blocks) {
     FOR_EACH(node, region->nodes) {
-        if (node->op == OP_RECURRENCE && node->attributes.block)
-            text_print(text, "  in blocks of %s steps:\n", size_text(node->attributes.block));
-        else if (node->op == OP_RECURRENCE)
-            describe(text, node);
+        bool is_blocked = node->op == OP_RECURRENCE && node->attributes.block;
+        if (node->op == OP_RECURRENCE && !is_blocked)
+            describe(text, node, blocks);
         for (int i = 0; i < 2 && node->regions[i]; i++)
-            describe_region(text, node->regions[i]);
+            describe_region(text, node->regions[i], is_blocked ? node : NULL);
     }
 }
 
 const char *describe_recurrences(const Graph *graph) {
     Text text = {0};
-    describe_region(&text, graph->body);
+    describe_region(&text, graph->body, NULL);
     return text.length ? format("recurrences:\n%s", text_string(&text)) : "";
 }
