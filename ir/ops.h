@@ -112,7 +112,8 @@ typedef enum Op {
      *            length, that row keeps its states and its outputs are zero.
      *   stops    state 0 is a bool scalar, and no step is taken once it is false. Later outputs are unspecified.
      *   block    if set, a step takes up to this many positions from `symbol` on. `extent` is how many, and
-     *            elements keep a leading axis of that size. Blocks start at multiples of `block`. */
+     *            elements keep a leading axis of that size. Blocks start at multiples of `block`.
+     *   start    if set, the number that messages give position 0, as earlier steps were taken outside the loop. */
     OP_RECURRENCE,
 
     /* What the fusing passes make. Their region is a formula: elementwise nodes on scalars, with a parameter for

@@ -98,7 +98,8 @@ void primitive_infer(Node *node) {
         bool set = is_set(field_bytes(&node->attributes, &FIELDS[i]));
         if (!(primitive->fields >> i & 1))
             DEMAND(node, !set, "it takes no attribute '%s'", FIELDS[i].name);
-        else if (FIELDS[i].kind == FIELD_SIZE && i != FIELD_INDEX_block)
+        else if (FIELDS[i].kind == FIELD_SIZE && i != FIELD_INDEX_block &&
+                 (i != FIELD_INDEX_start || node->op != OP_RECURRENCE))
             DEMAND(node, set, "the attribute '%s' is missing", FIELDS[i].name);
     }
     primitive->infer(node);

@@ -289,11 +289,13 @@ void step_move_invariants(Rewriter *r, const Step *step) {
 
 Loop step_loop(Rewriter *r, const Step *step, Values operands) {
     const Attributes *old = &step->node->attributes;
-    return (Loop){
-        .attributes = {.length = rewritten_size(r, old->length), .reverse = old->reverse, .stops = old->stops},
-        .initial = values_between(operands, 0, old->states),
-        .sequences = values_between(operands, old->states, step->body->parameters.count),
-        .lengths = old->masked ? LAST(operands) : NULL};
+    return (Loop){.attributes = {.length = rewritten_size(r, old->length),
+                                 .reverse = old->reverse,
+                                 .stops = old->stops,
+                                 .start = old->start},
+                  .initial = values_between(operands, 0, old->states),
+                  .sequences = values_between(operands, old->states, step->body->parameters.count),
+                  .lengths = old->masked ? LAST(operands) : NULL};
 }
 
 void step_begin(Rewriter *r, const Step *step, Loop *loop) {

@@ -46,6 +46,8 @@ static inline void note_read(Item item) {
 Size trips_allowed(const Region *step, const Symbol *position, Size condition, Size most, Size least);
 /* A bound on the trips, from the limits that any condition includes. */
 Size most_trips(const Region *step, const Symbol *position, const Value *condition, Size most);
+/* A step that indexes an axis at a place which moves with the position has failed by this many trips, or `most`. */
+Size trips_until_out_of_range(const Region *step, const Symbol *position, Size most);
 
 /* merge.c */
 

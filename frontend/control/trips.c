@@ -45,6 +45,21 @@ static Size bound_trips(const Region *step, const Symbol *position, const Value 
                     bound_trips(step, position, node->regions[1]->yields.items[condition->index], most, depth + 1));
 }
 
+Size trips_until_out_of_range(const Region *step, const Symbol *position, Size most) {
+    FOR_EACH(node, step->nodes) {
+        const Attributes *a = &node->attributes;
+        int64_t slope;
+        Size rest;
+        if (node->op != OP_SLICE || a->length->lowest < 1 || !size_is_linear_in(a->start, position, &slope, &rest) ||
+            !slope || size_is_local(rest, step, position))
+            continue;
+        Size size = node->operands.items[0]->shape.dims[a->axis];
+        if (!size_is_local(size, step, position))
+            most = size_min(most, size_plus(size, 1));
+    }
+    return most;
+}
+
 Size most_trips(const Region *step, const Symbol *position, const Value *condition, Size most) {
     return bound_trips(step, position, condition, most, 0);
 }

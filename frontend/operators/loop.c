@@ -56,6 +56,8 @@ static Value *next_condition(const Looping *looping, Items step) {
     return scalar_of(call, step.items[0], DTYPE_BOOL, "the body's condition");
 }
 
+static bool is_unbounded(Size length) { return size_estimate(length) >= INT32_MAX; }
+
 /* Decides between a counted recurrence and one that stops. Returns whether the round is still right. */
 static bool settle_trips(Looping *looping, Value *condition) {
     if (looping->settled)
@@ -74,12 +76,13 @@ static bool settle_trips(Looping *looping, Value *condition) {
     looping->settled = true;
     looping->stops = !trips;
     trips = trips ? trips : most_trips(step, position, condition, length);
+    /* A count such as the largest of a batch's lengths is bounded by the frames that the step reads. */
+    if (!looping->stops && trips->running && is_unbounded(trips))
+        trips = trips_until_out_of_range(step, position, trips);
     if (!size_is(size_equal(trips, length), 1))
         looping->length = trips;
     return looping->length == length && looping->stops == stopped;
 }
-
-static bool is_unbounded(Size length) { return size_estimate(length) >= INT32_MAX; }
 
 /* Applies --max-trips. Returns whether the round is still right. */
 static bool settle_limit(Looping *looping, Items step) {
@@ -105,6 +108,7 @@ static bool settle_limit(Looping *looping, Items step) {
 static Items begin_round(Looping *looping) {
     Round *round = &looping->round;
     *round = (Round){looping->call, {{.length = looping->length, .stops = looping->stops}}};
+    round->loop.attributes.start = looping->peeled ? size_of(looping->peeled) : NULL;
     if (looping->stops) {
         PUSH(round->loop.initial, looping->starts ? truth_literal(true) : looping->condition);
         PUSH(round->loop.initial, literal_size(size_of(0)));

@@ -194,6 +194,6 @@ const Primitive CONTROL_PRIMITIVES[OP_COUNT] = {
     [OP_IF] = {"if", 1, 2, 0, infer_if, evaluate_if},
     [OP_RECURRENCE] = {"recurrence", ANY_COUNT, 1,
                        USES(length) | USES(states) | USES(reverse) | USES(masked) | USES(stops) | USES(block) |
-                           USES(symbol) | USES(extent),
+                           USES(symbol) | USES(extent) | USES(start),
                        infer_recurrence, evaluate_recurrence},
 };

@@ -11,6 +11,7 @@
 /* The innermost recurrence, in the new graph. */
 typedef struct Place {
     Size position;
+    Size number; /* of the step, for messages */
     Value *lengths;
 } Place;
 
@@ -173,7 +174,7 @@ static Value *expect(Rewriter *r, Value *x, Value *ok, const char *message) {
     Value *wide = x->dtype == DTYPE_F16 ? build_cast(b, x, DTYPE_F32) : x;
     wide =
         build_expect(b, wide, ok, STATUS_NONFINITE, format("%s%s", message, place.position ? " at step " SHOWN_0 : ""),
-                     place.position ? literal_size(place.position) : NULL, NULL);
+                     place.position ? literal_size(place.number) : NULL, NULL);
     return build_cast(b, wide, x->dtype);
 }
 
@@ -250,7 +251,8 @@ static void check_recurrence(Rewriter *r, const Node *node, Values operands) {
     }
     Place outer = c->place;
     step_begin(r, &step, &loop);
-    c->place = (Place){loop.position, loop.lengths};
+    Size start = loop.attributes.start;
+    c->place = (Place){loop.position, start ? size_add(start, loop.position) : loop.position, loop.lengths};
     rewrite_replace_all(r, step.states, loop.states);
     rewrite_replace_all(r, step.elements, loop.elements);
     FOR_EACH(parameter, step.body->parameters) {

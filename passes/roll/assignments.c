@@ -6,7 +6,8 @@
 
 typedef struct Assignment {
     int state;
-    const Node *scatter;
+    const Node *scatter; /* the last of the step */
+    Nodes scatters;      /* all of them, each over the result of the next: last to first */
     Nodes before, after; /* the views that lead from the state to the scatter, and back; each last to first */
 } Assignment;
 
@@ -40,8 +41,15 @@ static bool is_assignment(const Step *step, int state, Assignment *found) {
     found->scatter = value_made_by(written, OP_SCATTER);
     if (!found->scatter || written->region != step->body || written->uses != 1)
         return false;
-    const Value *read = skip_views(step, found->scatter->operands.items[0], &found->before);
-    Size count = found->scatter->operands.items[1]->shape.dims[0];
+    Value *target = found->scatter->results.items[0];
+    Size count = size_of(0);
+    while (target->region == step->body && target->uses == 1 && value_made_by(target, OP_SCATTER) &&
+           target->node->attributes.fold == found->scatter->attributes.fold) {
+        PUSH(found->scatters, target->node);
+        count = size_add(count, target->node->operands.items[1]->shape.dims[0]);
+        target = target->node->operands.items[0];
+    }
+    const Value *read = skip_views(step, target, &found->before);
     return read == step->states.items[state] && read->uses == 1 && views_cancel(found) &&
            written->shape.rank + 1 < MAX_RANK && step_role(step, literal_size(count)) == ROLE_INVARIANT;
 }
@@ -131,16 +139,26 @@ static Value *assign_all(Rewriter *r, const Step *step, const Assignment *found,
     Builder *b = &r->builder;
     b->origin = found->scatter->origin;
     Value *target = apply_views(r, found->before, initial);
-    Value *written = as_block(r, step, found->scatter, target, sequences.items[1]);
+    Value *written = found->scatters.count == 1 ? as_block(r, step, found->scatter, target, sequences.items[1]) : NULL;
     if (!written)
         written = build_scatter(b, target, in_order(b, step, sequences.items[0]), in_order(b, step, sequences.items[1]),
                                 found->scatter->attributes.fold);
     return apply_views(r, found->after, written);
 }
 
+/* The indices or the updates of a step's scatters, first to last. */
+static Value *joined_operand(Rewriter *r, const Assignment *found, int operand) {
+    Values parts = {0};
+    for (int i = found->scatters.count - 1; i >= 0; i--)
+        PUSH(parts, rewritten(r, found->scatters.items[i]->operands.items[operand]));
+    return build_concat(&r->builder, parts, 0);
+}
+
 static bool collect(Rewriter *r, Node *node, Values operands) {
     const Attributes *a = &node->attributes;
-    if (node->op != OP_RECURRENCE || a->block || a->masked || a->stops)
+    /* There is no room for the updates of a loop that nothing bounds. */
+    if (node->op != OP_RECURRENCE || a->block || a->masked || a->stops ||
+        (a->length->running && size_estimate(a->length) >= INT32_MAX))
         return false;
     Step step = step_of(node);
     LIST(Assignment) assignments = {0};
@@ -160,8 +178,8 @@ static bool collect(Rewriter *r, Node *node, Values operands) {
         rewrite_node(r, inner);
     Values outputs = rewritten_all(r, step.outputs);
     FOR_EACH(found, assignments) {
-        PUSH(outputs, rewritten(r, found.scatter->operands.items[1]));
-        PUSH(outputs, rewritten(r, found.scatter->operands.items[2]));
+        PUSH(outputs, joined_operand(r, &found, 1));
+        PUSH(outputs, joined_operand(r, &found, 2));
     }
     Values results = step_end(r, &step, &loop, rewritten_all(r, step.next_states), outputs);
     rewrite_replace_all(r, node->results, results);

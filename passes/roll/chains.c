@@ -21,11 +21,11 @@ enum {
 typedef struct Chain {
     const Pattern *pattern;
     Values initial;
-    int count;
-    Values outputs;   /* the pattern's values that a concat collects */
-    Values lanes;     /* the pattern's values that depend on a state */
-    int64_t ready;    /* the order of the last node that the loop needs */
-    Values sequences; /* one for each lane, once the loop is built */
+    int count, earlier; /* steps in the chain, and before it */
+    Values outputs;     /* the pattern's values that a concat collects */
+    Values lanes;       /* the pattern's values that depend on a state */
+    int64_t ready;      /* the order of the last node that the loop needs */
+    Values sequences;   /* one for each lane, once the loop is built */
 } Chain;
 
 /* Where a value lies in a chain. */
@@ -336,6 +336,7 @@ static bool try_chain(Finder *f, Value *end, Value *partner) {
     Steps steps = follow_back(f, chain);
     if (steps.count < (multiplies && pattern->slices ? MIN_STEPS : MIN_STEPS_IF_PLAIN))
         return false;
+    chain->earlier = pattern_steps_before(pattern, f->bench, steps.count);
     claim(f, chain, steps);
     return true;
 }
@@ -378,7 +379,7 @@ static bool replace_by_output(Rewriter *r, Node *node, Values operands) {
         FOR_EACH(state, chain->initial)
             if (state->node && !map_get_pointer(&r->values, state)) /* zeros that the graph did not have */
                 rewrite_node(r, state->node);
-        chain->sequences = pattern_roll(chain->pattern, r, chain->initial, chain->count, chain->lanes);
+        chain->sequences = pattern_roll(chain->pattern, r, chain->initial, chain->count, chain->earlier, chain->lanes);
     }
     r->builder.origin = node->origin;
     return rewrite_replace(r, node->results.items[0],

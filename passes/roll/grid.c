@@ -56,11 +56,33 @@ static Shape unflattened(const Tensor *tensor) {
     return inner == count ? shape : tensor_shape(tensor);
 }
 
+/* A position from 0 to max(n, 0) - 1 exists only where that is n - 1. */
+static void tighten_position(const Symbol *symbol, void *replacements) {
+    Size length = size_plus(symbol->highest, 1);
+    if (symbol->kind != SYMBOL_RUNNING || !size_is(symbol->lowest, 0) || length->term_count != 1 ||
+        length->terms[0].atoms[0]->kind != ATOM_MAX)
+        return;
+    for (int side = 0; side < 2; side++) {
+        Size n = size_plus(length->terms[0].atoms[0]->operands[side], length->constant);
+        if (size_max(n, size_of(0)) == length)
+            map_put_pointer(replacements, symbol,
+                            symbol_new(symbol->name, SYMBOL_RUNNING, symbol->lowest, size_plus(n, -1))->size);
+    }
+}
+
+static bool holds_at_every_position(const Value *literal) {
+    if (!literal->elements || !size_is(shape_count(literal->shape), 1))
+        return false;
+    Map replacements = {0};
+    size_visit_symbols(literal->elements[0], tighten_position, &replacements);
+    return size_is(size_substitute(literal->elements[0], &replacements), 1);
+}
+
 /* 1 or 0 if all elements of a bool value are known to be that, else -1. */
 static int truth_of(Map *known, const Value *value, int depth) {
     const Node *node = value->node;
     if (!node || depth > MAX_DEPTH)
-        return value_is_all(value, 1) ? 1 : value_is_all(value, 0) - 1;
+        return value_is_all(value, 1) || holds_at_every_position(value) ? 1 : value_is_all(value, 0) - 1;
     if (op_is_view(node->op) && node->operands.count == 1)
         return truth_of(known, node->operands.items[0], depth + 1);
     if (node->op == OP_AND) /* both sides are followed, so each gets half of the depth that is left */

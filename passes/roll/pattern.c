@@ -205,6 +205,22 @@ bool pattern_reaches(const Pattern *pattern, int64_t step) {
     return true;
 }
 
+int pattern_steps_before(const Pattern *pattern, Workbench *bench, int count) {
+    FOR_EACH(node, pattern->nodes) {
+        if (number_get(&pattern->slopes, node) <= 0)
+            continue;
+        int earlier = 0;
+        for (; --bench->budget > 0 && !size_is(is_in_range(pattern, node, -count - earlier), 0); earlier++) {
+            Node draft = {.op = OP_SLICE, .attributes = node->attributes, .operands = node->operands};
+            draft.attributes.start = start_at(pattern, node, size_of(-count - earlier));
+            if (!workbench_order(bench, build_node(&bench->builder, &draft).items[0]))
+                break;
+        }
+        return earlier;
+    }
+    return 0;
+}
+
 bool pattern_is_dynamic(const Pattern *pattern) {
     FOR_EACH(node, pattern->nodes)
         if (!shape_is_static(node->results.items[0]->shape) ||
@@ -266,7 +282,7 @@ Values values_at(const Map *built, Values values) {
     return found;
 }
 
-Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int count, Values chosen) {
+Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int count, int earlier, Values chosen) {
     Builder *b = &r->builder;
     /* The steps' own checks may come after the place where the loop now stands. */
     FOR_EACH(node, pattern->nodes) {
@@ -280,6 +296,7 @@ Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int cou
                     SIZES(rewritten_size(r, size), size_of(count)));
     }
     Loop loop = {.attributes.length = size_of(count), .initial = rewritten_all(r, initial)};
+    loop.attributes.start = earlier ? size_of(earlier) : NULL;
     build_loop_begin(b, &loop);
     Map built = pattern_build(pattern, b, r, loop.states, size_plus(loop.position, 1 - count));
     b->origin = (initial.count ? pattern->next_states.items[0]->node : LAST(pattern->nodes))->origin;

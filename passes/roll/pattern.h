@@ -45,6 +45,8 @@ Pattern *pattern_find(Workbench *bench, const Region *region, Values roots, Valu
 
 /* Whether the slices that move are within their operands at this step, as far as is known. */
 bool pattern_reaches(const Pattern *pattern, int64_t step);
+/* How many frames the graph reads before those of the last `count` steps. Their steps differ from the pattern. */
+int pattern_steps_before(const Pattern *pattern, Workbench *bench, int count);
 /* Whether states or slices that move involve a dynamic size. */
 bool pattern_is_dynamic(const Pattern *pattern);
 
@@ -52,7 +54,8 @@ bool pattern_is_dynamic(const Pattern *pattern);
  * uses from outside is taken from its new graph. */
 Map pattern_build(const Pattern *pattern, Builder *b, Rewriter *r, Values states, Size step);
 Values values_at(const Map *built, Values values);
-/* Builds `count` steps that end with step 0 as a recurrence, and returns the sequences of the chosen values. */
-Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int count, Values chosen);
+/* Builds `count` steps that end with step 0 as a recurrence, and returns the sequences of the chosen values.
+ * Messages number them from `earlier`. */
+Values pattern_roll(const Pattern *pattern, Rewriter *r, Values initial, int count, int earlier, Values chosen);
 
 #endif

@@ -14,6 +14,7 @@ static Graph *tidy_loops(Graph *graph) {
         changed = false;
         graph = remove_idle_states(graph, &changed);
         graph = scan_slices(graph, &changed);
+        graph = forward_assignments(graph, &changed);
         graph = collect_assignments(graph, &changed);
         /* A loop's direction can be judged only when all of its sequences are known. */
         if (!changed)
@@ -25,7 +26,7 @@ static Graph *tidy_loops(Graph *graph) {
 Graph *roll_loops(Graph *graph, const PassOptions *options) {
     if (region_has_recurrence(graph->body))
         graph = tidy_loops(inline_single_steps(graph, options));
-    graph = merge_checks(graph);
+    graph = merge_checks(forward_assignments(graph, &(bool){false}));
     /* A layer that reads both directions of the one below can be rolled only after them. */
     for (int round = 0; round < MAX_ROUNDS; round++) {
         bool changed = false;

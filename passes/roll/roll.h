@@ -14,6 +14,8 @@ Graph *inline_single_steps(Graph *graph, const PassOptions *options);
 Graph *remove_idle_states(Graph *graph, bool *changed);
 /* Turns slices at the position into scanned sequences. */
 Graph *scan_slices(Graph *graph, bool *changed);
+/* Takes what is read back from an assigned tensor straight from the assignment, in the same step or the one before. */
+Graph *forward_assignments(Graph *graph, bool *changed);
 /* Turns states that are only assigned to into outputs. */
 Graph *collect_assignments(Graph *graph, bool *changed);
 /* Moves reshapes of yields and flips of sequences out of loops, and reads a last output from the final state. */

@@ -90,7 +90,7 @@ static bool replace_runs(Rewriter *r, Node *node, Values operands) {
         }
         Run run = runs->items[next--];
         Value *last = node->operands.items[run.end - 1];
-        Value *sequence = pattern_roll(run.pattern, r, (Values){0}, run.end - run.first, VALUES(last)).items[0];
+        Value *sequence = pattern_roll(run.pattern, r, (Values){0}, run.end - run.first, 0, VALUES(last)).items[0];
         r->builder.origin = node->origin;
         PUSH(parts, join(&r->builder, sequence, node->attributes.axis));
         i = run.end;

@@ -26,6 +26,7 @@ static bool turn_around(Builder *b, Loop *loop) {
     }
     loop->sequences = sequences;
     loop->attributes.reverse = true;
+    loop->attributes.start = NULL; /* the steps outside the loop now lie past its end */
     return true;
 }
 

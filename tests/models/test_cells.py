@@ -174,6 +174,107 @@ def test_a_loop_longer_than_its_input_fails_and_an_empty_one_does_not():
     assert error.value.status == Status.VALUE
 
 
+def counted_loop(g, trips, initial, step):
+    """The final values of a Loop whose step maps (builder, index, values) to values."""
+    b = g.subgraph()
+    index, condition = b.input("index", [], np.int64), b.input("condition", [], np.bool_)
+    values = step(b, index, [b.input(f"carried_{i}", None) for i in range(len(initial))])
+    b.output(b.op("Identity", condition), dtype=np.bool_)
+    b.output(*(b.op("Identity", value) for value in values), dtype=np.float32)
+    return g.ops(len(initial), "Loop", trips, True, *initial, body=b)
+
+
+def assigned(b, result, index, value):
+    return b.op("ScatterND", result, b.op("Reshape", index, [1, 1]), b.op("Unsqueeze", value, [0]))
+
+
+def test_the_longest_row_may_decide_the_trips():
+    g, x = sequence_model()
+    trips = g.op("ReduceMax", g.input("lengths", ["batch"], np.int64), keepdims=0)
+    g.output(*(looped(g, x, cells.gru(g), assign=assign, trips=trips) for assign in (False, True)))
+    check(g, feed(6) | {"lengths": np.array([2, 4, 0])}, feed(6, 1) | {"lengths": np.array([6])})
+    library = build(g)
+    for longest in (7, 8, 2**50):
+        with pytest.raises(CallError, match="out of range"):
+            library.run(feed(6, 1) | {"lengths": np.array([longest])})
+
+
+def test_nothing_is_stored_for_each_trip_that_a_large_bound_allows():
+    """Work on the position alone, and an assignment, in a loop whose count comes from values."""
+    g = Builder()
+    trips = g.op("ReduceMax", g.input("lengths", ["batch"], np.int64), keepdims=0)
+    rates, weights = g.weights(1, FEATURES), g.weights(FEATURES, WIDTH)
+
+    def step(b, index, values):
+        wave = b.op("MatMul", b.op("Sin", b.op("Mul", b.op("Cast", index, to=1), rates)), weights)
+        h = b.op("Tanh", b.op("Add", values[0], wave))
+        return h, assigned(b, values[1], b.op("Mod", index, 3), h)
+
+    g.output(*counted_loop(g, trips, [normal(1, WIDTH), normal(3, 1, WIDTH)], step))
+    check(g, {"lengths": np.array([2, 7])}, {"lengths": np.array([0])})
+
+
+def test_a_step_may_assign_twice_and_the_later_assignment_counts():
+    g, x = sequence_model()
+    time, cell = g.op("Shape", x, end=1), cells.gru(g)[0]
+    last = g.op("Sub", g.op("Squeeze", time), 1)
+
+    def step(b, index, values):
+        h, _ = cell(b, b.op("Gather", x, index), values)
+        return h, assigned(b, assigned(b, values[1], index, h), b.op("Sub", last, index), b.op("Neg", h))
+
+    g.output(*counted_loop(g, g.op("Squeeze", time), [cells.zeros(g, x), cells.zeros(g, x, time)], step))
+    assert [step["scatter"] for step in steps_of(g)] == [0]
+    check(g, feed(1), feed(4), feed(7, 1))
+
+
+@pytest.mark.parametrize("rolled", [True, False])
+@pytest.mark.parametrize("back", [1, 2])
+def test_a_state_may_be_read_back_from_the_result(rolled, back):
+    g, x = sequence_model("time" if rolled else STEPS)
+    result, cell = g.input("y", ["time" if rolled else STEPS, "batch", WIDTH]), cells.gru(g)[0]
+
+    def step(b, index, values):
+        now = b.op("Add", index, back)
+        h, _ = cell(b, b.op("Gather", x, now), [b.op("Gather", values[0], index)])
+        return [assigned(b, values[0], now, h)]
+
+    if rolled:
+        trips = g.op("Max", g.op("Sub", g.op("Squeeze", g.op("Shape", x, end=1)), back), 0)
+        (result,) = counted_loop(g, trips, [result], step)
+    for index in range(0 if rolled else STEPS - back):
+        (result,) = step(g, index, [result])
+    g.output(result)
+    if back == 1:
+        assert steps_of(g) == steps_of(model_of(cells.gru, scanned))
+    check(g, *(feed(time) | {"y": normal(time, 3, WIDTH)} for time in ((0, 1, 2, STEPS) if rolled else [STEPS])))
+
+
+def test_a_state_may_be_read_back_along_the_second_axis():
+    """`for t in range(1, time): y[:, t] = f(x[t], y[:, t - 1])`, with PyTorch's grid of coordinates."""
+    g, x = sequence_model()
+    result, cell = g.input("y", ["batch", "time", WIDTH]), cells.gru(g)[0]
+    rows = g.op("Shape", x, start=1, end=2)
+    row, shape = (
+        g.op("Reshape", g.op("Range", 0, g.op("Squeeze", rows), 1), [-1, 1, 1]),
+        g.op("Concat", rows, [1, 1], axis=0),
+    )
+
+    def step(b, index, values):
+        now = b.op("Add", index, 1)
+        h, _ = cell(b, b.op("Gather", x, now), [b.op("Gather", values[0], index, axis=1)])
+        grid = b.op("Concat", *(b.op("Expand", part, shape) for part in (row, now)), axis=2)
+        return [b.op("ScatterND", values[0], grid, b.op("Unsqueeze", h, [1]))]
+
+    g.output(*counted_loop(g, g.op("Sub", g.op("Squeeze", g.op("Shape", x, end=1)), 1), [result], step))
+    assert [step["scatter"] for step in steps_of(g)] == [0]
+    check(g, *(feed(time) | {"y": normal(3, time, WIDTH)} for time in (0, 1, 2, STEPS)))
+
+
+def test_inspect_gives_the_steps_of_the_whole_sequence():
+    assert "(Scan): time steps, 1 state" in encc("inspect", save(model_of(cells.gru, scanned))).stdout
+
+
 def test_inspect_says_why_a_step_is_not_fused():
     def lookup(g):
         table = g.weights(WIDTH, WIDTH)

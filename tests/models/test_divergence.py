@@ -71,6 +71,28 @@ def test_the_node_and_the_step_are_named():
     assert "input 'x'" in fault_of(library, before)
 
 
+def test_steps_that_stay_outside_a_rolled_chain_are_counted():
+    g, x = sequence_model()
+    frames = [g.op("Gather", x, t) for t in range(24)]
+    frames[1] = g.op("Abs", frames[1])
+    g.output(cells.stack(g, cells.run_steps(g, x, plain(1000 * np.eye(WIDTH))(g), frames)[0]))
+    feed = {"x": np.ones((24, 2, FEATURES), np.float32)}
+    first = int(np.isinf(reference(g, feed)[0]).any(axis=(1, 2)).argmax())
+    assert fault_of(build(g, "--check-finite"), feed).endswith(f"step {first}")
+
+
+@pytest.mark.parametrize(("direction", "step"), [("forward", 739), ("reverse", 661)])
+def test_steps_are_counted_across_blocks_of_time(direction, step):
+    """A state of 1 at frame 700 grows tenfold at each step, and 1e39 is no float32."""
+    g = Builder()
+    x, lengths = g.input("x", ["time", "batch", 4]), g.input("lengths", ["batch"], np.int32)
+    weights = np.full((1, 64, 4), 0.25, np.float32), 10 * np.eye(64, dtype=np.float32)[None]
+    g.output(g.op("RNN", x, *weights, None, lengths, hidden_size=64, direction=direction, activations=["Relu"]))
+    feed = {"x": np.zeros((1000, 3, 4), np.float32), "lengths": np.int32([1000, 900, 300])}
+    feed["x"][700, 1], feed["x"][300:, 2] = 1, np.nan
+    assert fault_of(build(g, "--check-finite"), feed).endswith(f"step {step}")
+
+
 def test_padded_frames_may_hold_anything_and_valid_ones_may_not():
     g = Builder()
     x, lengths = g.input("x", ["batch", "time", FEATURES]), g.input("lengths", ["batch"], np.int32)
