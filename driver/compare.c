@@ -25,7 +25,9 @@ static int64_t first_mismatch(const Tensor *got, const Tensor *expected) {
     return -1;
 }
 
-double tensor_error(const Tensor *got, const Tensor *expected) {
+/* The largest difference, as a share of the largest expected magnitude. Infinite if shapes or integers differ, or if
+ * a NaN or an infinity is in only one of them. */
+static double tensor_error(const Tensor *got, const Tensor *expected) {
     if (!same_type(got, expected) || first_mismatch(got, expected) >= 0)
         return INFINITY;
     double difference = 0, range = SMALLEST_RANGE;
@@ -48,7 +50,7 @@ double evaluation_error(Evaluation got, Evaluation expected) {
     return error;
 }
 
-bool tensor_agrees(const Tensor *got, const Tensor *expected, double tolerance) {
+static bool tensor_agrees(const Tensor *got, const Tensor *expected, double tolerance) {
     return tensor_error(got, expected) <= tolerance + (expected->dtype == DTYPE_F16 ? HALF_ROUNDING : 0);
 }
 

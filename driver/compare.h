@@ -4,15 +4,11 @@
 
 #include "ir/evaluate.h"
 
-/* The largest difference, as a share of the largest expected magnitude. Infinite if shapes or integers differ, or if
- * a NaN or an infinity is in only one of them. */
-double tensor_error(const Tensor *got, const Tensor *expected);
-
-/* The largest error among the outputs; infinite if the statuses differ. */
+/* The largest difference in any output, as a share of that output's largest expected magnitude; infinite if they
+ * cannot be compared so, as when the statuses, shapes or integers differ. */
 double evaluation_error(Evaluation got, Evaluation expected);
 
 /* An error within the tolerance, or within rounding for float16, agrees. */
-bool tensor_agrees(const Tensor *got, const Tensor *expected, double tolerance);
 bool evaluation_agrees(Evaluation got, Evaluation expected, double tolerance);
 
 /* Such as "off by 1.2e-07 of its range". */

@@ -48,6 +48,7 @@ const Size *build_measure(Builder *b, Value *x, Size lowest, Size highest);
 Value *build_unary(Builder *b, Op op, Value *x);
 Value *build_binary(Builder *b, Op op, Value *x, Value *y);
 Value *build_with_number(Builder *b, Op op, Value *x, double number); /* x op number, in x's type */
+Value *build_reciprocal(Builder *b, Value *x);
 Value *build_select(Builder *b, Value *condition, Value *yes, Value *no);
 Value *build_cast(Builder *b, Value *x, DType dtype);
 Value *build_bitcast(Builder *b, Value *x, DType dtype);

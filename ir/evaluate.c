@@ -71,7 +71,7 @@ void evaluator_reject(Evaluator *e, const Node *node, const char *reason) {
     e->message = format("%s: %s: %s", origin_text(node->origin), op_name(node->op), reason);
 }
 
-const Tensor *evaluate_value(Evaluator *e, const Value *value) {
+static const Tensor *evaluate_value(Evaluator *e, const Value *value) {
     if (!value_is_literal(value)) {
         const Tensor *tensor = map_get_pointer(&e->values, value);
         REQUIRE(tensor);

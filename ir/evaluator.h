@@ -19,7 +19,6 @@ int64_t evaluate_size(Evaluator *e, Size size);
 void evaluator_bind(Evaluator *e, const Symbol *symbol, int64_t number);
 /* The value's sizes as numbers, in a tensor without elements. */
 Tensor evaluate_type(Evaluator *e, const Value *value);
-const Tensor *evaluate_value(Evaluator *e, const Value *value);
 
 /* Sets the results, unless the status says afterwards that it failed. */
 void evaluate_node(Evaluator *e, const Node *node, const Tensor **results);

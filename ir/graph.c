@@ -8,6 +8,13 @@ const char *value_type_text(const Value *value) {
     return format("%s%s", dtype_name(value->dtype), shape_text(value->shape));
 }
 
+Values values_between(Values values, int first, int end) {
+    Values part = {0};
+    for (int i = first; i < end; i++)
+        PUSH(part, values.items[i]);
+    return part;
+}
+
 Graph *graph_new(void) {
     Graph *graph = NEW(Graph);
     graph->body = region_new(NULL);

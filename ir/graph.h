@@ -30,6 +30,9 @@ typedef LIST(Value *) Values;
 /* VALUES(a, b) is a list of those two values, valid until the end of the enclosing block. */
 #define VALUES(...) ((Values){(Value *[]){__VA_ARGS__}, (int)(sizeof((Value *[]){__VA_ARGS__}) / sizeof(Value *)), 0})
 
+/* A new list of the values first <= index < end. */
+Values values_between(Values values, int first, int end);
+
 /* The node of the model that an IR node came from. */
 typedef struct Origin {
     const char *name; /* "/rnns.0/LSTM" */

@@ -88,19 +88,18 @@ static Values copy_if(Rewriter *r, const Node *node, Value *condition) {
     return build_if(&r->builder, condition, yes, no);
 }
 
-static Values part_of(Values values, int first, int end) { return (Values){values.items + first, end - first}; }
-
 static Values copy_recurrence(Rewriter *r, const Node *node, Values operands) {
     Loop loop = {.attributes = rewritten_attributes(r, node)};
     int states = node->attributes.states, masked = node->attributes.masked;
     loop.attributes.symbol = copy_symbol(r, node->attributes.symbol);
     loop.attributes.extent = copy_symbol(r, node->attributes.extent);
-    loop.initial = part_of(operands, 0, states);
-    loop.sequences = part_of(operands, states, operands.count - masked);
+    loop.initial = values_between(operands, 0, states);
+    loop.sequences = values_between(operands, states, operands.count - masked);
     loop.lengths = masked ? LAST(operands) : NULL;
     build_loop_begin(&r->builder, &loop);
     Values yields = rewrite_inline(r, node->regions[0], r->builder.region->parameters);
-    return build_loop_end(&r->builder, &loop, part_of(yields, 0, states), part_of(yields, states, yields.count));
+    return build_loop_end(&r->builder, &loop, values_between(yields, 0, states),
+                          values_between(yields, states, yields.count));
 }
 
 static Region *copy_formula(Rewriter *r, const Region *old) {

@@ -50,7 +50,7 @@ static bool defer_division(Rewriter *r, Node *node, Values operands) {
     Value *powers = rewritten(r, sum->node->operands.items[0]);
     /* A sum is below 1 only if it has no terms, and the product must then stay zero. */
     Value *divisor = build_with_number(b, OP_MAX, rewritten(r, sum), 1);
-    Value *scale = build_binary(b, OP_DIV, literal_real(sum->dtype, 1), divisor);
+    Value *scale = build_reciprocal(b, divisor);
     if (value_made_by(node->operands.items[0], OP_SELECT)) {
         powers = zero_nan(b, powers);
         scale = zero_nan(b, scale);

@@ -1,10 +1,10 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
-PassFunction factor_fourier, fold_embeddings, narrow_weights, fuse_gates, fuse, block_time, tile_attention;
-PassFunction roll_loops, guard, split_gates, hoist;
-PassFunction stream, defer_softmax;
-PassFunction simplify, lower_same_padding, choose_layouts, fold_affine, merge_matmuls, keep_half_weights;
+/* In the order of their first rows. docs/passes.md says what each does. */
+PassFunction simplify, roll_loops, guard, lower_same_padding, stream, choose_layouts, fold_affine, factor_fourier,
+    split_gates, hoist, merge_matmuls, fold_embeddings, defer_softmax, narrow_weights, keep_half_weights, fuse_gates,
+    fuse, block_time, tile_attention;
 
 /* clang-format off */
 const Pass PIPELINE[] = {

@@ -15,13 +15,6 @@ int64_t number_get(const Map *map, const void *key) {
     return number ? *number : 0;
 }
 
-Values values_between(Values values, int first, int end) {
-    Values part = {0};
-    for (int i = first; i < end; i++)
-        PUSH(part, values.items[i]);
-    return part;
-}
-
 void rewrite_replace_all(Rewriter *r, Values old, Values replacements) {
     FOR_EACH(value, old)
         rewrite_replace(r, value, replacements.items[value_index]);

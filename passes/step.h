@@ -43,8 +43,6 @@ void step_begin(Rewriter *r, const Step *step, Loop *loop);
 Values step_end(Rewriter *r, const Step *step, Loop *loop, Values next_states, Values outputs);
 
 void rewrite_replace_all(Rewriter *r, Values old, Values replacements);
-/* A new list of the values first <= index < end. */
-Values values_between(Values values, int first, int end);
 /* The node's operands, and what its regions use from outside. */
 Values node_inputs(const Node *node);
 bool node_can_fail(const Node *node);

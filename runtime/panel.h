@@ -51,8 +51,8 @@ typedef struct Panel {
     int64_t position; /* its parity also alternates the order of the columns, so the cache serves the next step */
     int64_t recurs;   /* whether it is part of a recurrent step */
 
-    /* For a sweep: where the epilogue puts the next step's `a`, with the same strides, and sweep_bytes of memory
-     * that last through the recurrence. It runs from the position `first_step` to `last_step`. */
+    /* For a sweep: where the epilogue puts the next step's `a`, with the same strides, and the memory (sized below)
+     * that lasts through the recurrence. It runs from the position `first_step` to `last_step`. */
     const char *next_a;
     char *memory;
     int64_t first_step, last_step;

@@ -127,7 +127,7 @@ void output_finish(Output *output) {
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-void file_write(const char *path, Bytes content) {
+static void file_write(const char *path, Bytes content) {
     Output *output = output_begin(path, false);
     fwrite(content.data, 1, content.size, output->file);
     output_finish(output);

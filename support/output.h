@@ -23,7 +23,6 @@ Output *output_begin(const char *path, bool executable);
 void output_flush(Output *output);
 void output_finish(Output *output);
 
-void file_write(const char *path, Bytes content);
 void file_write_text(const char *path, const char *text);
 
 /* Makes a folder and those above it, unless they exist. */

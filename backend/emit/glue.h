@@ -31,7 +31,6 @@ Expression glue_size(Glue *g, Size size);
 Expression glue_address(Glue *g, const View *view);
 Expression checked_add(Glue *g, Expression a, Expression b);
 Expression checked_multiply(Glue *g, Expression a, Expression b);
-Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot);
 void store_slot(Glue *g, int64_t slot, Expression value);
 void store_symbol(Glue *g, const Symbol *symbol, Expression value);
 

@@ -14,7 +14,7 @@ Expression checked_multiply(Glue *g, Expression a, Expression b) { return checke
 
 static size_t slot_offset(int64_t slot) { return offsetof(Frame, slots) + (size_t)slot * sizeof(int64_t); }
 
-Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot) {
+static Expression load_slot(Glue *g, LLVMTypeRef type, int64_t slot) {
     return load_field(g->c, type, g->frame, slot_offset(slot));
 }
 

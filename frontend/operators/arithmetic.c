@@ -96,8 +96,6 @@ static Value *power_by_squaring(Builder *b, Value *x, int exponent) {
     return exponent % 2 ? build_binary(b, OP_MUL, square, x) : square;
 }
 
-static Value *reciprocal(Builder *b, Value *x) { return build_binary(b, OP_DIV, literal_real(x->dtype, 1), x); }
-
 static Value *general_power(Builder *b, Value *x, Value *exponent) {
     DType dtype = dtype_is_float(x->dtype) ? x->dtype : DTYPE_F64;
     return build_cast(b, build_binary(b, OP_POW, build_cast(b, x, dtype), build_cast(b, exponent, dtype)), x->dtype);
@@ -111,7 +109,7 @@ Value *expand_power(Builder *b, Value *x, double exponent) {
     if (real && exponent == 0.5)
         return build_unary(b, OP_SQRT, x);
     if (real && (exponent == -0.5 || exponent == -1))
-        return reciprocal(b, expand_power(b, x, -exponent));
+        return build_reciprocal(b, expand_power(b, x, -exponent));
     return general_power(b, x, literal_real(DTYPE_F64, exponent));
 }
 
@@ -173,7 +171,7 @@ static void import_where(Call *call) {
 }
 
 static void import_reciprocal(Call *call) {
-    set_output(call, 0, reciprocal(call->b, typed_input(call, 0, TYPES_FLOAT)));
+    set_output(call, 0, build_reciprocal(call->b, typed_input(call, 0, TYPES_FLOAT)));
 }
 
 static void import_relu(Call *call) {

@@ -16,8 +16,6 @@ Value *expand_softmax(Builder *b, Value *x, Axes axes);
 Value *expand_log_softmax(Builder *b, Value *x, Axes axes);
 /* The i64 position of the first or last extreme, FOLD_MAX or FOLD_MIN, which NaN is. The axis stays, with size 1. */
 Value *expand_arg_extreme(Builder *b, Value *x, int axis, Fold fold, bool last);
-/* Running sums or products along axis 0. */
-Value *expand_cumulative(Builder *b, Value *x, Fold fold, bool exclusive, bool reverse);
 
 /* Any x to a constant power. Small whole powers and square roots avoid OP_POW. */
 Value *expand_power(Builder *b, Value *x, double exponent);

@@ -130,7 +130,7 @@ static bool is_by_filter(const Value *parameter) {
            size_is(shape_product(parameter->shape, 1, parameter->shape.rank), 1);
 }
 
-Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias) {
+static Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias) {
     Builder *b = call->b;
     if (x.zero->shape.rank > 0 || (x.scale && x.scale->shape.rank > 0) || !is_by_filter(weights.zero) ||
         !is_by_filter(weights.scale))

@@ -4,7 +4,8 @@
 #include "frontend/operators/measures.h"
 #include "frontend/operators/operands.h"
 
-Value *expand_cumulative(Builder *b, Value *x, Fold fold, bool exclusive, bool reverse) {
+/* Running sums or products along axis 0. */
+static Value *expand_cumulative(Builder *b, Value *x, Fold fold, bool exclusive, bool reverse) {
     Value *identity = build_fill(b, x->dtype, shape_remove(x->shape, 0), fold == FOLD_PRODUCT);
     Loop loop = {.attributes = {.length = x->shape.dims[0], .reverse = reverse},
                  .initial = VALUES(identity),

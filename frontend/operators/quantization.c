@@ -41,7 +41,7 @@ Quantized quantized_operand(Call *call, int index, int scale_index, int zero_ind
     return x;
 }
 
-Value *dequantized(Builder *b, Quantized x) {
+static Value *dequantized(Builder *b, Quantized x) {
     Value *real = build_cast(b, x.integers, x.scale->dtype);
     if (!value_is_all(x.zero, 0))
         real = subtract(b, real, build_cast(b, x.zero, real->dtype));

@@ -14,7 +14,6 @@ typedef struct Quantized {
 
 /* From three inputs. A scale index of -1 means none, and a zero may be left out. Vectors of them go along the axis. */
 Quantized quantized_operand(Call *call, int index, int scale_index, int zero_index, int axis);
-Value *dequantized(Builder *b, Quantized x);
 /* What x was made from, if DequantizeLinear made it; else NULL. */
 const Quantized *quantized_source(const Call *call, const Value *x);
 /* Keeps that known for y, which is x transposed. */
@@ -24,11 +23,9 @@ Quantized quantized_by_range(Builder *b, Value *x, Axes axes);
 /* Sets output 0 to x, quantised by the scale in an input and the zero in the next. */
 void set_quantized_output(Call *call, Value *x, int scale_index, DType fallback);
 
-/* integer_products.c: MatMul and Conv of 8-bit operands, summed exactly in int32, then scaled if they have scales.
+/* integer_products.c: a MatMul of 8-bit operands, summed exactly in int32, then scaled if they have scales.
  * An int32 bias, which may be NULL, is added before the scaling. */
-
 Value *quantized_matmul(Builder *b, Quantized x, Quantized weights, Value *bias);
-Value *quantized_convolution(Call *call, Quantized x, Quantized weights, Value *bias);
 
 /* Imports a MatMul, Gemm or Conv of two dequantised 8-bit operands as the product of their integers. Returns false,
  * having done nothing, for any other. */

@@ -109,7 +109,7 @@ static Value *below_peak(Builder *b, Value *x, Axes axes) {
 
 Value *expand_softmax(Builder *b, Value *x, Axes axes) {
     Value *weights = build_unary(b, OP_EXP, below_peak(b, x, axes));
-    Value *scale = build_binary(b, OP_DIV, literal_real(x->dtype, 1), build_reduce(b, weights, axes, FOLD_SUM));
+    Value *scale = build_reciprocal(b, build_reduce(b, weights, axes, FOLD_SUM));
     return build_binary(b, OP_MUL, weights, scale);
 }
 

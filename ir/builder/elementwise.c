@@ -79,6 +79,8 @@ Value *build_with_number(Builder *b, Op op, Value *x, double number) {
     return build_binary(b, op, x, literal_real(x->dtype, number));
 }
 
+Value *build_reciprocal(Builder *b, Value *x) { return build_binary(b, OP_DIV, literal_real(x->dtype, 1), x); }
+
 Value *build_select(Builder *b, Value *condition, Value *yes, Value *no) {
     return build_elementwise(b, OP_SELECT, (Attributes){0}, VALUES(condition, yes, no));
 }

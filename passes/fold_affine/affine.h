@@ -20,7 +20,6 @@ typedef struct Folder {
 /* How far back from one node the pass looks. */
 enum { MAX_AFFINE_DEPTH = 12 };
 
-bool is_constant(const Value *value);
 /* The node that made the value, if rebuilding it here replaces it and does not repeat it. */
 const Node *sole_maker(const Folder *f, const Value *value);
 bool is_rank_two_weights(const Value *weights, DType dtype);

@@ -16,7 +16,7 @@ static bool is_constant_within(const Value *value, int *budget) {
     return shape_is_static(value->shape);
 }
 
-bool is_constant(const Value *value) { return is_constant_within(value, &(int){4 * MAX_AFFINE_DEPTH}); }
+static bool is_constant(const Value *value) { return is_constant_within(value, &(int){4 * MAX_AFFINE_DEPTH}); }
 
 bool is_rank_two_weights(const Value *weights, DType dtype) {
     return weights->dtype == dtype && dtype_is_float(dtype) && weights->shape.rank == 2 && is_constant(weights);

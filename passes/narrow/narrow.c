@@ -104,7 +104,7 @@ static const Narrowed *narrowed_weights(Rewriter *r, const Node *node) {
 }
 
 static Value *to_bytes(Builder *b, Value *x, Value *offset, Value *scale) {
-    Value *inverse = build_binary(b, OP_DIV, literal_real(DTYPE_F32, 1), scale);
+    Value *inverse = build_reciprocal(b, scale);
     Value *levels = build_binary(b, OP_MUL, build_binary(b, OP_SUB, x, offset), inverse);
     return build_cast(b, build_with_number(b, OP_ADD, levels, 0.5), DTYPE_U8);
 }

@@ -34,13 +34,11 @@ static bool are_powers_of_two(const Tensor *tensor) {
     return true;
 }
 
-static Value *reciprocal(Builder *b, Value *x) { return build_binary(b, OP_DIV, literal_real(x->dtype, 1), x); }
-
 static Value *simplify_division(Builder *b, Value *x, Value *y, bool exact) {
     const Tensor *divisor = value_constant(y);
     if (!divisor || !dtype_is_float(y->dtype) || !magnitudes_within(divisor, 1 / LARGEST_DIVISOR, LARGEST_DIVISOR))
         return NULL;
-    return !exact || are_powers_of_two(divisor) ? build_binary(b, OP_MUL, x, reciprocal(b, y)) : NULL;
+    return !exact || are_powers_of_two(divisor) ? build_binary(b, OP_MUL, x, build_reciprocal(b, y)) : NULL;
 }
 
 static Value *simplify_power(Builder *b, Value *x, const Value *y) {
@@ -51,8 +49,8 @@ static Value *simplify_power(Builder *b, Value *x, const Value *y) {
     if (value_is_all(y, 0.5))
         return build_unary(b, OP_SQRT, x);
     if (value_is_all(y, -0.5))
-        return reciprocal(b, build_unary(b, OP_SQRT, x));
-    return value_is_all(y, -1) ? reciprocal(b, x) : NULL;
+        return build_reciprocal(b, build_unary(b, OP_SQRT, x));
+    return value_is_all(y, -1) ? build_reciprocal(b, x) : NULL;
 }
 
 /* Whether every number of one type is also a number of the other. */

@@ -42,8 +42,6 @@ static Survey survey_of(Streamer *s, const Node *node) {
     return survey;
 }
 
-static Values part_of(Values values, int first, int end) { return (Values){values.items + first, end - first}; }
-
 /* A state starts as zeros, so only another initial value has to be put in. */
 static Value *carried_state(Streamer *s, Value *initial, const Clock *clock) {
     Value *stored = state_recall(s, initial->dtype, initial->shape), *source = initial;
@@ -94,7 +92,8 @@ static void stream_over_time(Streamer *s, const Node *node, Flows operands, Surv
     r->rule = NULL;
     Values yields = rewrite_inline(r, node->regions[0], s->b->region->parameters);
     r->rule = rule;
-    Values results = build_loop_end(s->b, &loop, part_of(yields, 0, states), part_of(yields, states, yields.count));
+    Values results =
+        build_loop_end(s->b, &loop, values_between(yields, 0, states), values_between(yields, states, yields.count));
     FOR_EACH(result, results) {
         if (result_index < states)
             state_keep(s, result);
@@ -162,7 +161,8 @@ static void stream_across(Streamer *s, const Node *node, Flows operands, const C
     for (int i = 0; i < states; i++)
         if (!same_place(yields.items[i], operands.items[i]))
             cannot_stream(s, "its state does not keep frames apart");
-    Values results = build_loop_end(s->b, &loop, part_of(values, 0, states), part_of(values, states, values.count));
+    Values results =
+        build_loop_end(s->b, &loop, values_between(values, 0, states), values_between(values, states, values.count));
     FOR_EACH(flow, yields)
         set_flow(s, node->results.items[flow_index],
                  (Flow){results.items[flow_index], flow.clock, flow.axis + (flow.clock && flow_index >= states),
