@@ -109,6 +109,7 @@ static void help(Team *team, int member) {
             spins++;
         } else {
             give_way(team, &idle_since);
+            spins = SPINS_BEFORE_YIELDING / 2; /* pausing leaves more to a thread on the same core than yielding does */
         }
     }
 }
