@@ -1,8 +1,10 @@
 /* tile-attention: a product of two activations that is worked on row by row and then multiplied again, as attention's
  * scores are, is made for a few heads and a few rows at a time. It then stays in the cache, and the workspace grows
- * linearly with the length. A mask that comes from a row and a column is made in the same tiles. */
+ * linearly with the length. A mask that comes from a row and a column is made in the same tiles, and so is a
+ * second product that reaches the scores through a relative shift. */
 #include "passes/block/cut.h"
 #include "passes/block/rows.h"
+#include "passes/block/shift.h"
 #include "passes/passes.h"
 #include "passes/step.h"
 
@@ -130,8 +132,23 @@ static bool works_by_element(const Node *node) {
     return true;
 }
 
+/* Whether it is a view that leaves the rows and heads alone. */
+static bool changes_only_columns(const Node *node) {
+    if (node->op != OP_SLICE && node->op != OP_RESHAPE && node->op != OP_BROADCAST)
+        return false;
+    Shape from = node->operands.items[0]->shape, to = node->results.items[0]->shape;
+    if (node->op == OP_SLICE)
+        return node->attributes.axis == to.rank - 1;
+    return from.rank == to.rank && shape_equal(shape_remove(from, from.rank - 1), shape_remove(to, to.rank - 1));
+}
+
+/* A relative shift counts as such a value, since its rows too can be made apart. */
 static bool grows_from_thin(const Value *value, int depth) {
-    if (is_thin(value) || !depth || !value->node || !works_by_element(value->node))
+    if (is_thin(value) || !value->node)
+        return false;
+    if (find_shift(value).wider)
+        return true;
+    if (!depth || !(works_by_element(value->node) || changes_only_columns(value->node)))
         return false;
     FOR_EACH(operand, value->node->operands)
         if (!is_thin(operand) && !grows_from_thin(operand, depth - 1))
@@ -146,10 +163,54 @@ static Values copy_for_tile(Rewriter *r, const Node *node, Values operands, Cuts
     return rewrite_copy(r, &draft, operands);
 }
 
+static Value *heads_of(Rewriter *r, Value *old, Cuts cuts) {
+    Builder *b = &r->builder;
+    Value *whole = rewritten(r, old);
+    Region *inner = b->region;
+    b->region = inner->parent; /* so that keys and values are packed once for all rows */
+    Value *heads = cut_from_end(b, cuts.heads, whole, HEAD_AXIS);
+    b->region = inner;
+    return heads;
+}
+
+/* The batch of some weights may stop short of the heads. */
+static bool is_shared(const Node *node, int operand) {
+    return is_weights(node, operand) && node->operands.items[operand]->shape.rank < node->results.items[0]->shape.rank;
+}
+
+static Value *range_of(Rewriter *r, Value *old, Cuts cuts, RowRange range) {
+    Value *heads = heads_of(r, old, cuts);
+    if (old->shape.rank < ROW_AXIS || size_from_end(old, ROW_AXIS) != cuts.rows->attributes.length)
+        return heads;
+    return build_slice(&r->builder, heads, old->shape.rank - ROW_AXIS, range.first, range.count);
+}
+
+/* Some rows of a shift's wider matrix, or of a product in it, made from those rows alone. */
+static Value *make_range(Rewriter *r, Value *old, Cuts cuts, RowRange range) {
+    const Node *node = old->node;
+    Values operands = rewritten_all(r, node->operands);
+    FOR_EACH(operand, node->operands) {
+        const Node *maker = operand->node;
+        if (!node_multiplies(node) && maker && is_plain_product(maker) && maker->results.count == 1 &&
+            operand->shape.rank >= ROW_AXIS)
+            operands.items[operand_index] = make_range(r, operand, cuts, range);
+        else if (!is_weights(node, operand_index))
+            operands.items[operand_index] = range_of(r, operand, cuts, range);
+        else if (!is_shared(node, operand_index))
+            operands.items[operand_index] = heads_of(r, operand, cuts);
+    }
+    Value *whole = rewritten(r, old), *part = rewrite_copy(r, node, operands).items[0];
+    rewrite_replace(r, old, whole);
+    return part;
+}
+
 /* The tile's part of a value from outside the chain. */
 static Value *part_of(Rewriter *r, Value *old, Cuts cuts, bool all_rows) {
     Builder *b = &r->builder;
     Value *whole = rewritten(r, old);
+    Shift shift = all_rows || is_thin(old) ? (Shift){0} : find_shift(old);
+    if (shift.wider)
+        return shift_block(b, shift, cuts.rows, make_range(r, shift.wider, cuts, shift_sources(shift, cuts.rows)));
     if (!all_rows && grows_from_thin(old, DEEPEST_MASK)) {
         Values parts = {0};
         FOR_EACH(operand, old->node->operands)
@@ -160,10 +221,7 @@ static Value *part_of(Rewriter *r, Value *old, Cuts cuts, bool all_rows) {
     }
     if (!all_rows && !cuts.heads && can_make_rows(old))
         return make_rows(r, cuts.rows, old);
-    Region *inner = b->region;
-    b->region = inner->parent; /* so that keys and values are packed once for all rows */
-    Value *heads = cut_from_end(b, cuts.heads, whole, HEAD_AXIS);
-    b->region = inner;
+    Value *heads = heads_of(r, old, cuts);
     return all_rows ? heads : cut_from_end(b, cuts.rows, heads, ROW_AXIS);
 }
 
@@ -173,12 +231,9 @@ static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
     FOR_EACH(node, chain->nodes) {
         r->builder.origin = node->origin;
         Values operands = rewritten_all(r, node->operands);
-        FOR_EACH(old, node->operands) {
-            /* The batch of some weights may stop short of the heads. */
-            bool is_shared = is_weights(node, old_index) && old->shape.rank < node->results.items[0]->shape.rank;
-            if (!is_shared && (!old->node || !set_has(&members, old->node)))
+        FOR_EACH(old, node->operands)
+            if (!is_shared(node, old_index) && (!old->node || !set_has(&members, old->node)))
                 operands.items[old_index] = part_of(r, old, cuts, is_weights(node, old_index));
-        }
         results = copy_for_tile(r, node, operands, cuts);
         set_add(&members, node);
     }
@@ -208,6 +263,30 @@ static Size widest_row(const Rewriter *r, const Chain *chain) {
     return widest;
 }
 
+/* The longest row that a shift on the way to this value needs, or 0. */
+static Size widest_shift(const Value *value, int depth) {
+    Shift shift = find_shift(value);
+    if (shift.wider)
+        return size_from_end(shift.wider, 1);
+    Size widest = size_of(0);
+    if (depth && grows_from_thin(value, DEEPEST_MASK))
+        FOR_EACH(operand, value->node->operands)
+            widest = size_max(widest, widest_shift(operand, depth - 1));
+    return widest;
+}
+
+/* The scores, with rows as long as those that they are shifted from. */
+static Shape tiled_shape(const Chain *chain) {
+    Shape shape = chain->nodes.items[0]->results.items[0]->shape;
+    FOR_EACH(node, chain->nodes)
+        FOR_EACH(operand, node->operands) {
+            Size width = widest_shift(operand, DEEPEST_MASK);
+            if (!size_is(width, 0))
+                shape.dims[shape.rank - 1] = size_max(shape.dims[shape.rank - 1], width);
+        }
+    return shape;
+}
+
 /* Some biases can be made by rows, but only for all heads at once. */
 static bool needs_all_heads(const Chain *chain) {
     FOR_EACH(node, chain->nodes)
@@ -219,8 +298,9 @@ static bool needs_all_heads(const Chain *chain) {
 
 static void tile_chain(Rewriter *r, const Chain *chain) {
     Builder *b = &r->builder;
-    Shape scores = rewritten_shape(r, chain->nodes.items[0]->results.items[0]->shape);
-    Size queries = scores.dims[scores.rank - ROW_AXIS], keys = widest_row(r, chain);
+    Shape scores = rewritten_shape(r, tiled_shape(chain));
+    Size queries = scores.dims[scores.rank - ROW_AXIS],
+         keys = size_max(widest_row(r, chain), scores.dims[scores.rank - 1]);
     Size rows = size_times(size_divide(fitting(keys), size_of(ROW_MULTIPLE)), ROW_MULTIPLE);
     Loop row_loop = {{.length = queries, .block = size_max(rows, size_of(FEWEST_ROWS))}}, head_loop = {0};
     Cuts cuts = {.rows = &row_loop};
