@@ -1,7 +1,6 @@
 """Measures encc on models with many nodes, on 3 GiB of weights, and on an hour of audio in one call."""
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -10,7 +9,15 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
-from harness import ENCC, Builder, Library, assert_close, normal, reference, save, scratch
+from harness import ENCC, Builder, Library, assert_close, normal, reference, save, scratch, tool
+
+# A child's peak memory starts from its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{usage.ru_utime + usage.ru_stime:.1f} s of processor time, with {usage.ru_maxrss >> 10} MiB")
+"""
 
 
 def chain(g: Builder, x: str, nodes: int) -> str:
@@ -41,12 +48,8 @@ GRAPHS: dict[str, Callable[[Builder, str, int], str]] = {f.__name__: f for f in 
 
 def compile_measured(title: str, path: Path) -> Library:
     library = path.with_suffix(".so")
-    process = os.posix_spawn(ENCC, [ENCC, path, "-o", library, "--target", "native"], os.environ)
-    _, status, usage = os.wait4(process, 0)
-    if status:
-        sys.exit(f"{title}: encc failed")
-    seconds = usage.ru_utime + usage.ru_stime
-    print(f"{title}: compiles in {seconds:.1f} s of processor time, with {usage.ru_maxrss >> 10} MiB", flush=True)
+    figures = tool(sys.executable, "-S", "-c", METER, ENCC, path, "-o", library, "--target", "native").stdout
+    print(f"{title}: compiles in {figures.strip()}", flush=True)
     return Library(library)
 
 

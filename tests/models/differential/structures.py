@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,10 @@ def repeat(
     starts, outputs = [x.name for x in initial], made[len(states) :]
     if scans:
         backwards = d.rng.randrange(2)
-        directions = {"scan_input_directions": [backwards], "scan_output_directions": [backwards] * len(outputs)}
+        directions: dict[str, Any] = {
+            "scan_input_directions": [backwards],
+            "scan_output_directions": [backwards] * len(outputs),
+        }
         names = d.builder.ops(
             len(made), "Scan", *starts, sequence.name, body=body.builder, num_scan_inputs=1, **directions
         )
@@ -162,7 +166,7 @@ def layer_on(d: Draft, x: Value, width: int) -> list[Value]:
         *(d.input(state).name if d.chance(0.5) else None for _ in range(states)),
         *([d.weights(count, 3 * width, depth=4)] if kind == "LSTM" and d.chance(0.2) else []),
     ]
-    given = {"linear_before_reset": d.rng.randrange(2)} if kind == "GRU" else {}
+    given: dict[str, Any] = {"linear_before_reset": d.rng.randrange(2)} if kind == "GRU" else {}
     every, *last = d.builder.ops(1 + states, kind, x.name, *inputs, hidden_size=width, direction=direction, **given)
     joined = d.transpose(Value(every, [steps, *state]), [0, 2, 1, 3])
     joined = d.reshape(joined, [steps, rows, fixed(count * width)], d.sizes_of(x, 0, 2), [count * width])
