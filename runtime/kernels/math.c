@@ -29,45 +29,39 @@ static const double INVERSE_FACTORIALS[] = {
 #define LOG_TERMS 10
 #include "runtime/kernels/exponential.h"
 
-/* Without a fused multiply-add, each term would be rounded twice: there the sum is kept in doubles. */
-#if defined(__FMA__) || defined(__aarch64__)
-typedef Floats Partial;
-#else
-typedef Doubles Partial;
-#endif
-
 INLINE Floats polynomial(Floats x, const float *coefficients, int count) {
-    Partial sum = coefficients[0];
-    _Pragma("clang loop unroll(full)") for (int i = 1; i < count; i++) sum =
-        sum * __builtin_convertvector(x, Partial) + coefficients[i];
-    return __builtin_convertvector(sum, Floats);
+    Floats sum = coefficients[0];
+    _Pragma("clang loop unroll(full)") for (int i = 1; i < count; i++) sum = sum * x + coefficients[i];
+    return sum;
 }
 
-/* x P(x * x) / Q(x * x), for an odd function that levels off at 1. The coefficients are fitted for the least relative
- * error up to where it does, and at the limit the fit is safely above 1. This takes half the operations of a way
- * through exp, and is within 6 units in the last place. */
-INLINE Floats levelling_ratio(Floats x, const float *p, const float *q, int count, float limit) {
-    x = at_most_f32(at_least_f32(x, -limit), limit);
-    return at_most_f32(at_least_f32(x * polynomial(x * x, p, count) / polynomial(x * x, q, count), -1), 1);
-}
-
+/* x P(x * x) / Q(x * x), fitted for the least relative error up to where tanh reaches 1. Its chain of operations is
+ * half as long as one through exp. Within 6 units in the last place. */
 INLINE Floats tanh_f32(Floats x) {
     static const float P[] = {1.338429545e-08F, 2.063582542e-05F, 3.497457830e-03F, 1.338268816e-01F, 1};
     static const float Q[] = {7.790250720e-07F, 3.288517764e-04F, 2.588436194e-02F, 4.671600759e-01F, 1};
-    return levelling_ratio(x, P, Q, 5, 9.5F);
-}
-
-INLINE Floats erf_f32(Floats x) {
-    static const float P[] = {2.053884145e-06F, 2.843393595e-04F, 3.742845729e-03F,
-                              5.267933011e-02F, 1.898796856e-01F, 1.128379226e+00F};
-    static const float Q[] = {3.810228736e-05F, 1.156933373e-03F, 1.492401958e-02F,
-                              1.138914451e-01F, 5.016094446e-01F, 1};
-    return levelling_ratio(x, P, Q, 6, 4.2F);
+    const float limit = 9.5F; /* where the fit is safely above 1, whichever way its products round */
+    x = at_most_f32(at_least_f32(x, -limit), limit);
+    return at_most_f32(at_least_f32(x * polynomial(x * x, P, 5) / polynomial(x * x, Q, 5), -1), 1);
 }
 
 INLINE Doubles tanh_f64(Doubles x) {
     Doubles grown = small_expm1_f64(at_most_f64(2 * __builtin_elementwise_abs(x), 40));
     return __builtin_elementwise_copysign(grown / (grown + 2), x);
+}
+
+/* Chebyshev fits: of erf(x) / x in x * x below 1, and of log erfc(x) in x - 1 from 1 to 4, where erf reaches 1.
+ * Within 4 units in the last place. */
+INLINE Floats erf_f32(Floats x) {
+    static const float NEAR[] = {7.882497095e-05F, -8.018854988e-04F, 5.189311942e-03F, -2.685432880e-02F,
+                                 1.128359746e-01F, -3.761262690e-01F, 1.128379166e+00F};
+    static const float FAR[] = {1.614061630e-06F,  -3.267813002e-05F, 3.188289081e-04F,
+                                -2.050620744e-03F, 1.007246126e-02F,  -4.157149268e-02F,
+                                -8.431064146e-01F, -2.638967445e+00F, -1.849605513e+00F};
+    Floats size = at_most_f32(__builtin_elementwise_abs(x), 4), rounded;
+    Floats fraction = reduce_f32(polynomial(size - 1, FAR, 9), &rounded);
+    Floats far = __builtin_elementwise_copysign(1 - (fraction + 1) * power_of_two_f32(rounded), x);
+    return size < 1 ? x * polynomial(x * x, NEAR, 7) : far;
 }
 
 /* Rounding to an odd last bit first keeps the second rounding from being a double one. */

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SAMPLES = 100000, STATED_UNITS = 4, STATED_UNITS_OF_RATIOS = 6 };
+enum { SAMPLES = 100000, STATED_UNITS = 4, STATED_UNITS_OF_TANH = 6 };
 
 typedef void Function(void *result, const void *x);
 Function encc_exp_f32, encc_expm1_f32, encc_log_f32, encc_log1p_f32, encc_tanh_f32, encc_sigmoid_f32, encc_erf_f32;
@@ -81,8 +81,7 @@ static void test_function(void **state) {
         }
     }
     print_message("%.2f units in the last place, at %.17g\n", worst, worst_at);
-    bool is_ratio = subject->function == encc_tanh_f32 || subject->function == encc_erf_f32;
-    assert_true(worst <= (is_ratio ? STATED_UNITS_OF_RATIOS : STATED_UNITS));
+    assert_true(worst <= (subject->function == encc_tanh_f32 ? STATED_UNITS_OF_TANH : STATED_UNITS));
 }
 
 static bool same_number(double a, double b) { return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b); }
