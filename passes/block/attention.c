@@ -18,6 +18,7 @@ enum {
 
 typedef struct Chain {
     Nodes nodes; /* in order, from the first product to the last */
+    Size rows;   /* of every result, except that those before a first broadcast may have one */
     bool moves_heads;
 } Chain;
 
@@ -53,9 +54,9 @@ static bool keeps_heads(const Node *node) {
     return from.rank == to.rank && shape_equal(shape_remove(from, from.rank - 1), shape_remove(to, to.rank - 1));
 }
 
-static bool keeps_rows_apart(const Node *node, const Value *scores) {
+static bool keeps_rows_apart(const Node *node, Size rows) {
     const Value *result = node->results.count ? node->results.items[0] : NULL;
-    if (!result || result->shape.rank < ROW_AXIS || size_from_end(result, ROW_AXIS) != size_from_end(scores, ROW_AXIS))
+    if (!result || result->shape.rank < ROW_AXIS || size_from_end(result, ROW_AXIS) != rows)
         return false;
     if (node->op == OP_RESHAPE)
         return keeps_heads(node) || size_from_end(result, 1) == size_from_end(node->operands.items[0], 1);
@@ -79,6 +80,7 @@ static Chain *follow_chain(const Region *region, int first) {
     PUSH(chain->nodes, start);
     set_add(&members, start);
     int pending = uses_of_results(start);
+    chain->rows = size_from_end(start->results.items[0], ROW_AXIS);
     for (int i = first + 1; i < region->nodes.count && i <= first + LONGEST_CHAIN; i++) {
         Node *node = region->nodes.items[i];
         int taken = 0;
@@ -89,7 +91,10 @@ static Chain *follow_chain(const Region *region, int first) {
         }
         if (!taken)
             continue;
-        if (!keeps_rows_apart(node, start->results.items[0]))
+        bool is_fresh = chain->nodes.count == 1 || (chain->nodes.count == 2 && LAST(chain->nodes)->op == OP_RESHAPE);
+        if (node->op == OP_BROADCAST && is_fresh && pending == 1) /* to a mask's rows, which may have another name */
+            chain->rows = size_from_end(node->results.items[0], ROW_AXIS);
+        if (!keeps_rows_apart(node, chain->rows))
             return NULL;
         PUSH(chain->nodes, node);
         set_add(&members, node);
@@ -208,6 +213,14 @@ static Value *make_range(Rewriter *r, Value *old, Cuts cuts, RowRange range) {
 static Value *part_of(Rewriter *r, Value *old, Cuts cuts, bool all_rows) {
     Builder *b = &r->builder;
     Value *whole = rewritten(r, old);
+    Size rows = cuts.rows->attributes.length;
+    if (!all_rows && old->shape.rank >= ROW_AXIS && size_from_end(old, ROW_AXIS) != rows &&
+        !size_is(size_from_end(old, ROW_AXIS), 1)) { /* the first product's operands are broadcast in its place */
+        Value *heads = heads_of(r, old, cuts);
+        Node stretch = {
+            OP_BROADCAST, {.shape = shape_with(heads->shape, heads->shape.rank - ROW_AXIS, rows)}, VALUES(heads)};
+        return cut_from_end(b, cuts.rows, build_node(b, &stretch).items[0], ROW_AXIS);
+    }
     Shift shift = all_rows || is_thin(old) ? (Shift){0} : find_shift(old);
     if (shift.wider)
         return shift_block(b, shift, cuts.rows, make_range(r, shift.wider, cuts, shift_sources(shift, cuts.rows)));
@@ -234,7 +247,10 @@ static Values build_tile(Rewriter *r, const Chain *chain, Cuts cuts) {
         FOR_EACH(old, node->operands)
             if (!is_shared(node, old_index) && (!old->node || !set_has(&members, old->node)))
                 operands.items[old_index] = part_of(r, old, cuts, is_weights(node, old_index));
-        results = copy_for_tile(r, node, operands, cuts);
+        Node draft = *node;
+        if (node->op == OP_RESHAPE)
+            draft.attributes.shape.dims[draft.attributes.shape.rank - ROW_AXIS] = chain->rows;
+        results = copy_for_tile(r, &draft, operands, cuts);
         set_add(&members, node);
     }
     return results;
@@ -278,6 +294,7 @@ static Size widest_shift(const Value *value, int depth) {
 /* The scores, with rows as long as those that they are shifted from. */
 static Shape tiled_shape(const Chain *chain) {
     Shape shape = chain->nodes.items[0]->results.items[0]->shape;
+    shape.dims[shape.rank - ROW_AXIS] = chain->rows;
     FOR_EACH(node, chain->nodes)
         FOR_EACH(operand, node->operands) {
             Size width = widest_shift(operand, DEEPEST_MASK);

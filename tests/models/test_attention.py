@@ -120,3 +120,24 @@ def test_shifts_of_any_width_and_offset(time, width):
             g.output(shifted)
     sizes = [(1, 1), (2, 5), (60, 2100), (97, 2100), (2500, 40)] if time == "time" else [(time, width)]
     check(g, *({"x": normal(2, 3, rows, 8) / 2, "table": normal(8, columns) / 2} for rows, columns in sizes))
+
+
+def test_mask_with_its_own_dimensions():
+    """Either the mask or the scores may turn out to have one row, which is then repeated."""
+    g = Builder()
+    x, keys = g.input("x", ["batch", 3, "time", 8]), g.input("keys", ["batch", 3, "length", 8])
+    mask = g.input("mask", ["rows", "columns"])
+    for index in range(2):
+        scores = g.op("MatMul", g.op("Add", x, g.weights(8)), g.op("Transpose", keys, perm=[0, 1, 3, 2]))
+        scores = g.op("Mul", scores, g.op("ReduceMax", x, axes=[3])) if index else scores
+        g.output(g.op("MatMul", g.op("Softmax", g.op("Add", scores, mask), axis=-1), keys))
+
+    def feed(batch, time, length, rows, columns):
+        shapes = {"x": (batch, 3, time, 8), "keys": (batch, 3, length, 8), "mask": (rows, columns)}
+        return {name: normal(*shape) / 2 for name, shape in shapes.items()}
+
+    sizes = [(1, 1, 1, 1, 1), (2, 2, 2, 2, 2), (2, 433, 433, 433, 433), (1, 400, 500, 1, 500), (2, 1, 500, 400, 1)]
+    check(g, *(feed(*size) for size in sizes))
+    library = build(g)
+    short, long = (Call(library, feed(1, *[time] * 4)).workspace_bytes for time in (1000, 4000))
+    assert long <= 4.2 * short
