@@ -34,16 +34,22 @@ static bool is_ir_text(const char *path) {
     return ends_with(path, ".ir") || starts_with(start, "encc") || starts_with(start, "#");
 }
 
-Model *stages_read_model(const Options *options) {
-    progress("reading");
-    return is_ir_text(options->input) ? NULL : model_read(options->input);
-}
-
-static Graph *parse_text(const Options *options) {
+static void refuse_import_options(const Options *options) {
     const ImportOptions *import = &options->import;
     if (import->dimensions.count || import->shapes.count || import->values.count || import->outputs.count ||
         import->max_trips)
         fail_usage("--dim, --shape, --set, --outputs and --max-trips apply to an ONNX model, not to IR text");
+}
+
+Model *stages_read_model(const Options *options) {
+    progress("reading");
+    if (ends_with(options->input, ".ir")) /* a wrong command line is reported before any file is opened */
+        refuse_import_options(options);
+    return is_ir_text(options->input) ? NULL : model_read(options->input);
+}
+
+static Graph *parse_text(const Options *options) {
+    refuse_import_options(options);
     return graph_parse(file_map(options->input));
 }
 
