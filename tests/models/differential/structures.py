@@ -53,6 +53,7 @@ def repeat(
     if not scans:
         trip, going = parameter(body, "trip", [], np.int64), parameter(body, "going", [], np.bool_)
         stops = d.chance(0.15)
+        d.measures |= stops
         limit = d.feed([], np.int64, lambda feed, _: sequence.shape[0][feed] - 1) if stops else None
         body.builder.output(
             body.op("Less", trip.name, limit) if stops else body.op("Identity", going.name), dtype=np.bool_
