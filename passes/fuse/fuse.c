@@ -108,6 +108,7 @@ static void build_group(Fusion *fusion, Region *region, const Group *group, bool
 
 typedef struct Ordering {
     Map groups, opened, built;
+    Map measures; /* Symbol to the group that defines it */
     LIST(Group *) stack;
 } Ordering;
 
@@ -118,11 +119,22 @@ static void push_maker(Value *value, void *context) {
         PUSH(ordering->stack, group);
 }
 
+/* Groups reach across the measures that `plan` takes, so what they need may use a symbol that comes later. */
+static void push_measure(const Symbol *symbol, void *context) {
+    Ordering *ordering = context;
+    Group *group = map_get_pointer(&ordering->measures, symbol);
+    if (group && !map_get_pointer(&ordering->opened, group))
+        PUSH(ordering->stack, group);
+}
+
 /* A group is built where its last node stood, or earlier if something needs it by then. */
 static void fuse_region(Fusion *fusion, const Region *old, Region *region, bool in_step) {
     FOR_EACH(parameter, old->parameters)
         map_put_pointer(&fusion->values, parameter, region_add_parameter(region, parameter->dtype, parameter->shape));
     Ordering ordering = {find_groups(old, &fusion->apart)};
+    FOR_EACH(node, old->nodes)
+        if (node->op == OP_MEASURE && node_is_planned(node))
+            map_put_pointer(&ordering.measures, node->attributes.symbol, map_get_pointer(&ordering.groups, node));
     FOR_EACH(node, old->nodes) {
         Group *own = map_get_pointer(&ordering.groups, node);
         if (LAST(own->nodes) == node)
@@ -131,8 +143,11 @@ static void fuse_region(Fusion *fusion, const Region *old, Region *region, bool 
             Group *group = LAST(ordering.stack);
             if (!map_get_pointer(&ordering.opened, group)) {
                 map_put_pointer(&ordering.opened, group, group);
-                FOR_EACH(member, group->nodes)
+                FOR_EACH(member, group->nodes) {
                     node_visit_inputs(member, push_maker, &ordering);
+                    if (ordering.measures.count)
+                        node_visit_symbols(member, push_measure, &ordering);
+                }
                 continue;
             }
             ordering.stack.count--;

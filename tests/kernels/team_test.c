@@ -11,6 +11,7 @@
 enum { ROUNDS = 200, MOST_TASKS = 70, FAILING_FROM = 9 };
 
 /* A pool starts no more threads than there are processors, so this program claims eight. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library has reserved names
 int sched_getaffinity(pid_t process, size_t bytes, cpu_set_t *processors) {
     (void)process;
     *(unsigned char *)memset(processors, 0, bytes) = 0xFF;

@@ -39,3 +39,13 @@ def test_arithmetic_on_a_computed_vector_that_became_a_scalar():
     g = Builder()
     g.output(g.op("Neg", g.op("Squeeze", g.op("Tanh", g.input("x", [1])), [0])))
     check(g, {"x": normal(1)})
+
+
+def test_a_kernel_that_is_needed_early_and_reads_a_size_that_is_planned_later():
+    g = Builder()
+    x = g.input("x", [3, 4])
+    early = g.op("Tanh", x)
+    first = g.op("Transpose", early)
+    total = g.op("ReduceSum", g.op("Slice", x, g.input("start", [1], np.int64), [3]))
+    g.output(first, g.op("Transpose", g.op("Add", early, total)))
+    check(g, {"x": normal(3, 4), "start": np.array([1])})
