@@ -111,6 +111,10 @@ static inline const Tensor *value_constant(const Value *value) {
 static inline Node *value_made_by(const Value *value, Op op) {
     return value->node && value->node->op == op ? value->node : NULL;
 }
+/* Whether it is a matmul or a panel. The node may be NULL. */
+static inline bool node_multiplies(const Node *node) { return node && (node->op == OP_MATMUL || node->op == OP_PANEL); }
+/* How many weights such a node has. They follow its first operand. */
+static inline int node_gates(const Node *node) { return node->op == OP_PANEL ? node->attributes.gates : 1; }
 /* The elements of a size literal, or of a constant with at most MAX_LITERAL_SIZES, all whole numbers. Else NULL. */
 const Size *value_sizes(const Value *value);
 /* Whether it is a constant whose elements, at least one, all equal the number. */

@@ -5,22 +5,20 @@ static const char *counted(int count, const char *noun) {
     return format("%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
-static bool is_product(const Node *node) { return node && (node->op == OP_PANEL || node->op == OP_MATMUL); }
-
 static int hoisted_products(const Node *recurrence) {
     int count = 0;
     for (int i = recurrence->attributes.states; i < recurrence->regions[0]->parameters.count; i++) {
         const Value *sequence = recurrence->operands.items[i];
         while (sequence->node && op_is_view(sequence->node->op))
             sequence = sequence->node->operands.items[0];
-        count += is_product(sequence->node);
+        count += node_multiplies(sequence->node);
     }
     return count;
 }
 
 /* Why a node of a step is not part of a fused kernel, or NULL if it is. */
 static const char *obstacle(const Node *node) {
-    if (is_product(node)) {
+    if (node_multiplies(node)) {
         const Value *weights = node->operands.items[1];
         return weights->region == node->parent ? "multiplies by a matrix that changes from step to step" : NULL;
     }
@@ -37,8 +35,8 @@ static const char *obstacle(const Node *node) {
 
 /* NULL for a node that takes no time of its own. */
 static const char *stage_text(const Node *node) {
-    if (is_product(node)) {
-        int gates = node->op == OP_PANEL ? node->attributes.gates : 1;
+    if (node_multiplies(node)) {
+        int gates = node_gates(node);
         int epilogue = node->op == OP_PANEL ? node->regions[0]->nodes.count : 0;
         return format("panel of %s, weights %s each, epilogue of %s", counted(gates, "gate"),
                       value_type_text(node->operands.items[1]), counted(epilogue, "operation"));

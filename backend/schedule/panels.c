@@ -183,7 +183,7 @@ static void describe_mask(Lowering *l, const Node *node, Shape products, PanelSt
 
 void lower_panel(Lowering *l, const Node *node) {
     const Value *a = node->operands.items[0];
-    Values gates = {node->operands.items + 1, node->op == OP_PANEL ? node->attributes.gates : 1};
+    Values gates = {node->operands.items + 1, node_gates(node)};
     PanelStep *panel = NEW(PanelStep);
     panel->format = format_of(a, gates);
     if (!panel->format && node->op == OP_MATMUL) {

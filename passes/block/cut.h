@@ -11,11 +11,9 @@ static inline Value *cut_operand(Builder *b, const Loop *loop, Value *operand, i
     return build_slice(b, operand, axis, loop->position, loop->attributes.extent->size);
 }
 
-static inline bool node_multiplies(const Node *node) { return node->op == OP_MATMUL || node->op == OP_PANEL; }
-
 /* Whether that operand of a matmul or a panel is one of its weights. */
 static inline bool is_weights(const Node *node, int operand) {
-    return node_multiplies(node) && operand >= 1 && operand <= (node->op == OP_PANEL ? node->attributes.gates : 1);
+    return node_multiplies(node) && operand >= 1 && operand <= node_gates(node);
 }
 
 #endif

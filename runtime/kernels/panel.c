@@ -205,8 +205,7 @@ static int64_t choose_tile(PanelJob *job, int threads) {
     const int64_t group = smaller(blocks_per_group(panel->gates), job->blocks);
     const int64_t row_bytes = group * panel->gates * STRIP_COLUMNS * (int64_t)sizeof(Sum);
     choose_row_blocks(job, row_bytes, threads);
-    const int64_t strip_work =
-        job->strip_stride * WORK_PER_WEIGHT_BYTE + job->strip_stride / (int64_t)sizeof(Weight) * job->rows_per_block;
+    const int64_t strip_work = product_work(job->strip_stride, job->rows_per_block);
     int64_t groups = 1, work = group * panel->gates * strip_work;
     while (groups * group < job->blocks && 2 * work <= SPAN_WORK &&
            2 * groups * row_bytes * job->rows_per_block <= TILE_BYTES / 2)
@@ -230,7 +229,7 @@ void KERNEL(panel)(Frame *frame, const Panel *panel) {
     job.backwards = panel->position & 1;
 
     const int64_t weight_bytes = matrices * job.blocks * panel->gates * job.strip_stride;
-    const int64_t work = weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * job.rows;
+    const int64_t work = product_work(weight_bytes, job.rows);
     Team *team = frame->team && is_worth_sharing(panel, work, weight_bytes) ? frame->team : NULL;
     job.streams = comes_from_afar(weight_bytes, encc_team_size(team));
     choose_chunks(&job);

@@ -3,6 +3,7 @@
 #define ENCC_RUNTIME_KERNELS_PRODUCT_H
 
 #include "runtime/kernels/format.h"
+#include "runtime/strategy.h"
 
 /* Strips that are read side by side. Several streams keep more requests to memory in flight than one. */
 enum { GROUP_STRIPS = 4 };
@@ -24,6 +25,11 @@ typedef struct Product {
 } Product;
 
 void KERNEL(multiply)(const Product *product);
+
+/* Of reading some weights and multiplying that many rows by them. */
+INLINE int64_t product_work(int64_t weight_bytes, int64_t rows) {
+    return weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * rows;
+}
 
 /* How many sets of 16 columns, with all their gates, make a group. */
 INLINE int64_t blocks_per_group(int64_t gates) { return gates == 1 ? GROUP_STRIPS : gates == 2 ? GROUP_STRIPS / 2 : 1; }

@@ -146,7 +146,7 @@ void KERNEL(sweep)(Frame *frame, const Panel *panel) {
     job.panel = panel;
     job.descending = panel->position & 1;
     list_rows(&job);
-    const int64_t work = weight_bytes * WORK_PER_WEIGHT_BYTE + weight_bytes / (int64_t)sizeof(Weight) * job.row_count;
+    const int64_t work = product_work(weight_bytes, job.row_count);
     int threads = frame->team && is_worth_sharing(panel, work, weight_bytes) ? encc_team_size(frame->team) : 1;
 
     /* Rows only leave, or only join, so an equal count means the same rows. */
