@@ -89,7 +89,7 @@ Values build_if(Builder *b, Value *condition, Region *yes, Region *no);
 
 /* A recurrence in the making. Set its attributes and operands, begin, build the step, end. */
 typedef struct Loop {
-    Attributes attributes; /* the caller sets length, and any of reverse, stops and block */
+    Attributes attributes; /* the caller sets length, and any of reverse, stops, block and divisible */
     Values initial, sequences;
     Value *lengths;          /* i64, or NULL */
     Values states, elements; /* set by begin: the step's parameters */

@@ -42,7 +42,7 @@ typedef struct Origin {
 /* Each primitive uses a few of these, named in ops.h, and leaves the others zero. */
 typedef struct Attributes {
     int axis, depth, gates, states;
-    bool reverse, masked, stops;
+    bool reverse, masked, stops, divisible;
     Axes axes;
     DType dtype;
     Fold fold;

@@ -113,6 +113,7 @@ typedef enum Op {
      *   stops    state 0 is a bool scalar, and no step is taken once it is false. Later outputs are unspecified.
      *   block    if set, a step takes up to this many positions from `symbol` on. `extent` is how many, and
      *            elements keep a leading axis of that size. Blocks start at multiples of `block`.
+     *   divisible  any shorter even block gives the same results, so the backend may take one.
      *   start    if set, the number that messages give position 0, as earlier steps were taken outside the loop. */
     OP_RECURRENCE,
 

@@ -29,8 +29,8 @@ typedef enum FieldKind {
     X(axis, INTEGER) X(axes, AXES) X(shape, SHAPE) X(order, INTEGERS) X(dtype, DTYPE) X(fold, FOLD) \
     X(folds, FOLDS) X(start, SIZE) X(length, SIZE) X(step, SIZE) X(before, SIZE) X(after, SIZE) \
     X(taps, SIZE) X(stride, SIZE) X(dilation, SIZE) X(padding, PADDING) X(depth, INTEGER) X(gates, INTEGER) \
-    X(states, INTEGER) X(reverse, FLAG) X(masked, FLAG) X(stops, FLAG) X(block, SIZE) X(symbol, SYMBOL) \
-    X(extent, SYMBOL) X(condition, SIZE) X(status, STATUS) X(message, STRING) X(shown, SIZES)
+    X(states, INTEGER) X(reverse, FLAG) X(masked, FLAG) X(stops, FLAG) X(block, SIZE) X(divisible, FLAG) \
+    X(symbol, SYMBOL) X(extent, SYMBOL) X(condition, SIZE) X(status, STATUS) X(message, STRING) X(shown, SIZES)
 /* clang-format on */
 
 enum {

@@ -25,6 +25,8 @@ typedef struct Call {
     bool running;
 } Call;
 
+static size_t frame_bytes(const Description *program) { return sizeof(Frame) + (size_t)program->slot_count * 8; }
+
 static const char *type_name(int32_t dtype) {
     return (size_t)dtype < sizeof TYPES / sizeof *TYPES ? TYPES[dtype].name : "another type";
 }
@@ -90,16 +92,16 @@ static encc_status read_input(const Call *call, int index, const encc_tensor *te
 }
 
 static encc_status outcome(const Call *call) {
-    if (!call->frame->failure)
+    if (!call->frame->outcome.failure)
         return ENCC_OK;
-    const Failure *failure = &call->program->failures[call->frame->failure - 1];
-    return encc_report(call->error, (encc_status)failure->status, failure->message, NULL, call->frame->shown);
+    const Failure *failure = &call->program->failures[call->frame->outcome.failure - 1];
+    return encc_report(call->error, (encc_status)failure->status, failure->message, NULL, call->frame->outcome.shown);
 }
 
 static encc_status prepare(const Call *call, const encc_tensor *inputs, const encc_tensor *outputs) {
     const encc_model *model = call->model;
     Frame *frame = call->frame;
-    *frame = (Frame){.weights = call->program->weights};
+    *frame = (Frame){.weights = call->program->weights, .bytes = (int64_t)frame_bytes(call->program)};
     for (int level = (int)encc_level(); level >= 0 && !frame->kernels; level--)
         frame->kernels = call->program->kernels[level];
     if (!frame->kernels)
@@ -141,7 +143,7 @@ encc_status encc_plan(const encc_tensor *inputs, encc_tensor *outputs, const enc
     (void)pool; /* threads keep their scratch space on their stacks */
     if (!workspace_bytes)
         return encc_report(error, ENCC_ERROR_POINTER, "workspace_bytes is NULL", NULL, NULL);
-    Call call = {program, program->model, __builtin_alloca(sizeof(Frame) + (size_t)program->slot_count * 8), error};
+    Call call = {program, program->model, __builtin_alloca(frame_bytes(program)), error};
     uint64_t mode = encc_enter_float_mode();
     encc_status status = prepare(&call, inputs, outputs);
     encc_restore_float_mode(mode);
@@ -196,7 +198,7 @@ static encc_status compute(Call *call, encc_tensor *outputs, encc_pool *pool) {
 
 encc_status encc_run(const encc_tensor *inputs, encc_tensor *outputs, encc_pool *pool, void *workspace,
                      size_t workspace_bytes, encc_error *error, const Description *program) {
-    Frame *frame = __builtin_alloca(sizeof(Frame) + (size_t)program->slot_count * 8);
+    Frame *frame = __builtin_alloca(frame_bytes(program));
     Call call = {program, program->model, frame, error, .running = true};
     uint64_t mode = encc_enter_float_mode();
     encc_status status = prepare(&call, inputs, outputs);
@@ -210,8 +212,9 @@ encc_status encc_run(const encc_tensor *inputs, encc_tensor *outputs, encc_pool 
 
 void encc_fail(Frame *frame, int64_t failure, int64_t shown_0, int64_t shown_1) {
     int64_t none = 0;
-    if (!__atomic_compare_exchange_n(&frame->failure, &none, failure, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    if (!__atomic_compare_exchange_n(&frame->outcome.failure, &none, failure, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED))
         return;
-    frame->shown[0] = shown_0;
-    frame->shown[1] = shown_1;
+    frame->outcome.shown[0] = shown_0;
+    frame->outcome.shown[1] = shown_1;
 }

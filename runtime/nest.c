@@ -28,8 +28,8 @@ void encc_nest(Frame *frame, Nest *nest, const int64_t *arguments, int64_t units
     int64_t tasks = work / WORK_PER_TASK < MOST_TASKS ? work / WORK_PER_TASK : MOST_TASKS;
     NestJob job = {frame, nest, arguments, units, (units + tasks - 1) / tasks};
     encc_team_for(frame->team, (units + job.units_per_task - 1) / job.units_per_task, false, run_units, &job);
-    if (frame->failure) { /* again in order, so that the first failure is the one reported */
-        frame->failure = 0;
+    if (frame->outcome.failure) { /* again in order, so that the first failure is the one reported */
+        frame->outcome.failure = 0;
         nest(frame, arguments, 0, units);
     }
 }

@@ -16,6 +16,11 @@ enum {
 
 typedef void (*Kernel)(void);
 
+typedef struct Outcome {
+    int64_t failure; /* 0, or 1 + the index of a Failure */
+    int64_t shown[FRAME_SHOWN];
+} Outcome;
+
 /* The state of one call of plan or run. */
 typedef struct Frame {
     struct Team *team;     /* NULL on one thread */
@@ -23,9 +28,9 @@ typedef struct Frame {
     const char *weights;
     char *workspace;
     int64_t workspace_bytes;
-    int64_t work;    /* an estimate, in the units of strategy.h */
-    int64_t failure; /* 0, or 1 + the index of a Failure */
-    int64_t shown[FRAME_SHOWN];
+    int64_t work; /* an estimate, in the units of strategy.h */
+    Outcome outcome;
+    int64_t bytes;   /* of the frame itself, with its slots */
     int64_t slots[]; /* the inputs' data, the outputs' data, then whatever the backend assigns */
 } Frame;
 

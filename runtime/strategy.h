@@ -1,9 +1,11 @@
-/* Which way a panel runs, from its sizes and the cache's. No choice that depends on the threads changes a result. */
+/* Which way panels and tracks run, from its sizes and the cache's. No choice that depends on the threads changes a
+ * result. */
 #ifndef ENCC_RUNTIME_STRATEGY_H
 #define ENCC_RUNTIME_STRATEGY_H
 
 #include "runtime/panel.h"
 #include "runtime/processor.h"
+#include "runtime/tracks.h"
 
 /* Work is counted in about the time of one multiply-add of a large matrix product. */
 enum {
@@ -43,6 +45,28 @@ static inline bool is_worth_sweeping(int64_t rows, int64_t weight_bytes) {
 /* Whether that many threads should sweep, or each work on its own columns, which then stay in its cache. */
 static inline bool threads_should_sweep(int threads, int64_t weight_bytes) {
     return threads == 1 || (threads <= SWEEP_MAX_THREADS && comes_from_afar(weight_bytes, threads));
+}
+
+enum {
+    TURN_WORK = 2 * WORK_WORTH_SHARING, /* repays passing a track from one thread to another */
+    TURNS_PER_TRACK = 16,               /* a pipeline takes a turn to fill, and one to drain */
+    FEWEST_TURN_POSITIONS = 12,         /* a turn reads all the track's weights afresh */
+    LARGEST_COPIED_FRAME = 8 << 10,     /* the stack has room for that beside a panel's tile */
+};
+
+/* An even number. */
+static inline int64_t positions_per_turn(int64_t length, int64_t work) {
+    int64_t turns = work / TURN_WORK < TURNS_PER_TRACK ? work / TURN_WORK : TURNS_PER_TRACK;
+    int64_t portion = turns > 1 ? length / turns : length;
+    return (portion / FEWEST_TURN_POSITIONS + 1) * FEWEST_TURN_POSITIONS;
+}
+
+/* How many of these tracks, from the first, run side by side. One for each thread keeps the fewest weights in use, and
+ * the last round takes in those that would be too few for another. */
+static inline int64_t tracks_together(const Frame *frame, const Track *tracks, int64_t count, int threads) {
+    if (threads == 1 || frame->bytes > LARGEST_COPIED_FRAME || tracks->work < TURN_WORK)
+        return 1;
+    return count < 2 * (int64_t)threads ? count : threads;
 }
 
 #endif

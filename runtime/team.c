@@ -33,7 +33,7 @@ struct Team {
     int sharers;
     _Alignas(CACHE_LINE) int64_t posted;
     _Alignas(CACHE_LINE) int64_t finished;
-    Share shares[MAX_MEMBERS];
+    Share shares[]; /* one for each member */
 };
 
 static uint32_t end_of(uint64_t range) { return (uint32_t)((range & ~BACKWARDS) >> END_SHIFT); }
@@ -127,7 +127,7 @@ static void join(void *argument, int32_t job) {
     int member = __atomic_fetch_add(&team->arrived, 1, __ATOMIC_RELAXED);
     uint64_t mode = encc_enter_float_mode();
     if (member == 0) {
-        team->lead(team, team->lead_context);
+        team->lead(team->capacity > 1 ? team : NULL, team->lead_context);
         end_run(team);
     } else if (member < team->capacity) {
         help(team, member);
@@ -135,21 +135,29 @@ static void join(void *argument, int32_t job) {
     encc_restore_float_mode(mode);
 }
 
+static size_t team_bytes(int capacity) { return sizeof(Team) + (size_t)capacity * sizeof(Share); }
+
+#define ON_STACK(bytes) __builtin_alloca_with_align(bytes, 8 * _Alignof(Team))
+
+static Team *form_team(void *memory, int capacity, void (*lead)(Team *team, void *context), void *context) {
+    Team *team = __builtin_memset(memory, 0, team_bytes(capacity));
+    team->lead = lead;
+    team->lead_context = context;
+    team->capacity = capacity;
+    return team;
+}
+
 void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context, bool is_long) {
-    Team team;
-    int capacity = pool->threads < MAX_MEMBERS ? pool->threads : MAX_MEMBERS;
-    __builtin_memset(&team, 0, offsetof(Team, shares) + (size_t)capacity * sizeof(Share));
-    team.lead = lead;
-    team.lead_context = context;
-    team.capacity = capacity;
     int64_t rest = encc_alone_until() - encc_nanoseconds();
     if (rest > 0 && !is_long) {
         lead(NULL, context);
         return;
     }
-    team.resting = rest > 0;
-    pool->each(pool, join, &team);
-    encc_note_wait(team.ended_at, 0);
+    int capacity = pool->threads < MAX_MEMBERS ? pool->threads : MAX_MEMBERS;
+    Team *team = form_team(ON_STACK(team_bytes(capacity)), capacity, lead, context);
+    team->resting = rest > 0;
+    pool->each(pool, join, team);
+    encc_note_wait(team->ended_at, 0);
 }
 
 int encc_team_size(const Team *team) {
@@ -176,10 +184,10 @@ static void note_wait(Team *team, int64_t since, int64_t expected) {
         __atomic_store_n(&team->resting, true, __ATOMIC_RELAXED);
 }
 
-void encc_team_wait(Team *team, const int64_t *counter, int64_t goal) {
+void encc_team_wait(Team *team, const int64_t *counter, int64_t goal, int64_t expected) {
     int64_t since = wait_for(counter, goal);
     if (since)
-        note_wait(team, since, 0);
+        note_wait(team, since, expected);
 }
 
 void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context) {
@@ -204,4 +212,24 @@ void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *
     int64_t start = encc_nanoseconds(), own = take_tasks(team, 0), since = wait_for(&team->finished, team->posted);
     if (since) /* a helper's last task may take somewhat longer than one of the leader's */
         note_wait(team, since, own ? 2 * (since - start) / own : 0);
+}
+
+typedef struct Parts {
+    char *teams;
+    size_t pitch;
+    int count;
+} Parts;
+
+static void join_part(void *context, int64_t thread) {
+    const Parts *parts = context;
+    join(parts->teams + (size_t)(thread % parts->count) * parts->pitch, 0);
+}
+
+void encc_team_split(Team *team, int most, void (*lead)(Team *part, void *context), void *context) {
+    const int threads = encc_team_size(team), count = threads < most ? threads : most;
+    const size_t pitch = team_bytes((threads + count - 1) / count);
+    Parts parts = {ON_STACK((size_t)count * pitch), pitch, count};
+    for (int i = 0; i < count; i++)
+        form_team(parts.teams + (size_t)i * pitch, (threads + count - 1 - i) / count, lead, context);
+    encc_team_for(team, threads, false, join_part, &parts);
 }

@@ -24,7 +24,13 @@ int encc_team_size(const Team *team);
  * its cache, and then helps the others. `backwards` runs each share from its end. */
 void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context);
 
-/* Waits until a counter that running tasks raise is at least `goal`. */
-void encc_team_wait(Team *team, const int64_t *counter, int64_t goal);
+/* Divides the threads among at most `most` smaller teams, and calls lead(part, context) for each of them. The calls
+ * may overlap or come one after another. A part of one thread is NULL. */
+void encc_team_split(Team *team, int most, void (*lead)(Team *part, void *context), void *context);
+
+/* Waits until a counter that running tasks raise is at least `goal`. If that takes much more than the expected
+ * nanoseconds, it counts as a stall. */
+void encc_team_wait(Team *team, const int64_t *counter, int64_t goal, int64_t expected);
+static const int64_t ANY_WAIT = INT64_MAX / 2;
 
 #endif

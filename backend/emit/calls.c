@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-enum { LONGEST_LABEL = 48, MATH_OPERATIONS = 12 };
+enum { LONGEST_LABEL = 48 };
 
 #define SET(T, member, value) store_field(g->c, g->descriptor, offsetof(T, member), value)
 
@@ -42,24 +42,6 @@ const char *step_kernel_name(const Step *step) {
     case STEP_MASK: return "mask";
     default: return NULL;
     }
-}
-
-Size step_work(const Step *step) {
-    const Computation *computation = &step->computation;
-    if (step->kind == STEP_PANEL) {
-        Size rows = shape_product(computation->shape, 0, computation->shape.rank - 1);
-        Size matrices = shape_product(computation->shape, 0, step->panel->batch_axes);
-        Size per_byte = size_add(size_divide(rows, size_of(sizeof(float))), size_times(matrices, WORK_PER_WEIGHT_BYTE));
-        return size_multiply(step->panel->weight_bytes, per_byte);
-    }
-    if (step->kind != STEP_NEST || computation->ordered)
-        return size_of(0);
-    int64_t operations = computation->loads.count + computation->stores.count;
-    for (int i = 0; computation->formula && i < computation->formula->nodes.count; i++) {
-        Op op = computation->formula->nodes.items[i]->op;
-        operations += op >= OP_SQRT && op <= OP_ATANH ? MATH_OPERATIONS : 1;
-    }
-    return size_times(shape_count(computation->shape), operations * WORK_PER_NEST_OPERATION);
 }
 
 int argument_count(const Step *step) {

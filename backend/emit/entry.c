@@ -2,11 +2,7 @@
 #include "backend/emit/glue.h"
 
 #include "runtime/profile.h"
-#include "runtime/strategy.h"
 #include "support/diagnostics.h"
-
-/* Work beyond this is plainly worth sharing, so its terms need not be added up. */
-enum { WORK_TERMS = 64 };
 
 typedef struct Ports {
     Expressions inputs, outputs, size_slots;
@@ -51,26 +47,6 @@ static Ports describe_ports(Glue *g) {
     FOR_EACH(output, graph->body->yields)
         PUSH(ports.outputs, describe_port(g, &ports, graph->output_names.items[output_index], output, false));
     return ports;
-}
-
-/* Only steps that threads could share count, so a long run of tiny ones does not wake the pool. */
-static Expression emit_work(Glue *g, Steps steps, Size trips, int *terms) {
-    Code *c = g->c;
-    Expression total = integer(c, 0), threshold = integer(c, WORK_WORTH_SHARING), plenty = integer(c, SIZE_LIMIT);
-    FOR_EACH(step, steps) {
-        Size work = size_upper_bound(step_work(step)), inner_trips = trips;
-        if (step->kind == STEP_LOOP)
-            inner_trips = size_upper_bound(step->node->attributes.length);
-        if (work->highest >= WORK_WORTH_SHARING && (*terms)++ >= WORK_TERMS)
-            return plenty;
-        if (work->highest >= WORK_WORTH_SHARING) {
-            Expression each = glue_size(g, work), all = multiply(c, each, glue_size(g, trips));
-            total = add(c, total, choose(c, compare(c, LLVMIntULT, each, threshold), integer(c, 0), all));
-        }
-        for (int i = 0; i < 2; i++)
-            total = add(c, total, emit_work(g, step->bodies[i], inner_trips, terms));
-    }
-    return total;
 }
 
 static void lay_out_workspace(Glue *g) {
@@ -118,7 +94,7 @@ static Expression emit_prepare(Glue *g, const Ports *ports) {
     lay_out_workspace(g);
     Expression overflow = g->overflow;
     g->overflow = NULL; /* an estimate may wrap */
-    store_field(c, g->frame, offsetof(Frame, work), emit_work(g, g->schedule->running, size_of(1), &(int){0}));
+    store_field(c, g->frame, offsetof(Frame, work), emit_shared_work(g, g->schedule->running));
     g->overflow = overflow;
     end_glue(g);
     return c->function;

@@ -29,20 +29,34 @@ typedef struct Glue {
 /* sizes.c */
 Expression glue_size(Glue *g, Size size);
 Expression glue_address(Glue *g, const View *view);
+Expression load_scalar(Glue *g, const View *view, LLVMTypeRef type);
 Expression checked_add(Glue *g, Expression a, Expression b);
 Expression checked_multiply(Glue *g, Expression a, Expression b);
 void store_slot(Glue *g, int64_t slot, Expression value);
 void store_symbol(Glue *g, const Symbol *symbol, Expression value);
 
-/* calls.c: the steps that call a kernel, and how much work they are (runtime/strategy.h). */
+/* calls.c: the steps that call a kernel. */
 void emit_kernel_call(Glue *g, const Step *step);
-Size step_work(const Step *step);
 const char *step_kernel_name(const Step *step);
 int argument_count(const Step *step);
 
+/* work.c */
+Size step_work(const Step *step);
+/* Only what threads could share counts, so a long run of tiny steps does not wake the pool. */
+Expression emit_shared_work(Glue *g, Steps steps);
+Expression emit_track_work(Glue *g, Step *loop);
+
+/* loops.c */
+Size loop_trips(const Step *loop);
+void emit_loop(Glue *g, const Step *step, Expression body);
+Expression emit_track(Glue *g, const Step *step); /* a function of its own */
+void call_tracks(Glue *g, const Step *step, Expressions functions);
+
 /* steps.c. Glue functions take the frame, and return nonzero after a failure. */
 void begin_glue(Glue *g, const char *name, bool checks_overflow);
+void begin_glue_as(Glue *g, const char *name, const char *signature); /* with more parameters */
 void end_glue(Glue *g);
+void return_if(Glue *g, Expression failed);
 void call_glue(Glue *g, Expression function);
 Expression emit_steps(Glue *g, Steps steps, bool planning);
 

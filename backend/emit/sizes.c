@@ -102,3 +102,9 @@ Expression glue_address(Glue *g, const View *view) {
     Expression start = buffer_start(g, view->buffer);
     return offset_by(g->c, start, glue_size(g, view->offset));
 }
+
+Expression load_scalar(Glue *g, const View *view, LLVMTypeRef type) {
+    Expression value = load_field(g->c, type, glue_address(g, view), 0);
+    LLVMSetAlignment(value, 1);
+    return value;
+}

@@ -4,22 +4,36 @@
 
 #include "runtime/panel.h"
 #include "runtime/profile.h"
+#include "runtime/tracks.h"
 
 enum {
     STEPS_PER_FUNCTION = 32,
     STEPS_WORTH_OPTIMISING = 256, /* in a longer list the kernels take the time, and LLVM's is better saved */
 };
 
-void begin_glue(Glue *g, const char *name, bool checks_overflow) {
+/* What a step may hand to the runtime. */
+typedef union Descriptor {
+    Panel panel;
+    Packing packing;
+    RowMask mask;
+    Track tracks[MAX_TRACKS];
+} Descriptor;
+
+void begin_glue_as(Glue *g, const char *name, const char *signature) {
     Code *c = g->c;
-    LLVMSetLinkage(begin_function(c, name, "ip"), LLVMInternalLinkage);
+    LLVMSetLinkage(begin_function(c, name, signature), LLVMInternalLinkage);
     LLVMSetVisibility(c->function, LLVMDefaultVisibility);
     g->frame = parameter(c, 0);
     g->known = (Map){0};
-    g->overflow = checks_overflow ? LLVMConstNull(c->bit) : NULL;
+    g->overflow = NULL;
 }
 
-static void return_if(Glue *g, Expression failed) {
+void begin_glue(Glue *g, const char *name, bool checks_overflow) {
+    begin_glue_as(g, name, "ip");
+    g->overflow = checks_overflow ? LLVMConstNull(g->c->bit) : NULL;
+}
+
+void return_if(Glue *g, Expression failed) {
     LLVMBasicBlockRef after = begin_if(g->c, failed);
     LLVMBuildRet(g->c->builder, integer(g->c, 1));
     end_if(g->c, after);
@@ -31,9 +45,9 @@ static void fail_if(Glue *g, Expression failed, int failure, Sizes shown) {
     Glue branch = *g; /* what it computes is not available afterwards */
     branch.known = (Map){0};
     branch.overflow = NULL;
-    store_field(c, g->frame, offsetof(Frame, failure), integer(c, failure));
+    store_field(c, g->frame, offsetof(Frame, outcome.failure), integer(c, failure));
     FOR_EACH(size, shown)
-        store_field(c, g->frame, offsetof(Frame, shown) + (size_t)size_index * sizeof(int64_t),
+        store_field(c, g->frame, offsetof(Frame, outcome.shown) + (size_t)size_index * sizeof(int64_t),
                     glue_size(&branch, size));
     LLVMBuildRet(c->builder, integer(c, 1));
     end_if(c, after);
@@ -47,12 +61,6 @@ void end_glue(Glue *g) {
 
 void call_glue(Glue *g, Expression function) {
     return_if(g, is_nonzero(g->c, call(g->c, function, ARGUMENTS(g->frame))));
-}
-
-static Expression load_scalar(Glue *g, const View *view, LLVMTypeRef type) {
-    Expression value = load_field(g->c, type, glue_address(g, view), 0);
-    LLVMSetAlignment(value, 1);
-    return value;
 }
 
 static void write_sizes(Glue *g, const Step *step) {
@@ -77,31 +85,11 @@ static void measure(Glue *g, const Step *step) {
     store_symbol(g, step->symbol, greatest(g->c, value, glue_size(g, step->symbol->lowest)));
 }
 
-static void branch(Glue *g, const Step *step, const Expression *bodies) {
+static void branch(Glue *g, const Step *step, Expressions bodies) {
     Code *c = g->c;
-    Expression taken = choose(c, is_nonzero(c, load_scalar(g, &step->source, c->byte)), bodies[0], bodies[1]);
+    Expression taken =
+        choose(c, is_nonzero(c, load_scalar(g, &step->source, c->byte)), bodies.items[0], bodies.items[1]);
     return_if(g, is_nonzero(c, call_pointer(c, "ip", taken, ARGUMENTS(g->frame))));
-}
-
-static void loop(Glue *g, const Step *step, Expression body) {
-    Code *c = g->c;
-    const Attributes *attributes = &step->node->attributes;
-    Size block = attributes->block ? attributes->block : size_of(1);
-    Expression length = glue_size(g, attributes->length), stride = glue_size(g, block), one = integer(c, 1);
-    Expression trips = glue_size(g, size_divide_up(attributes->length, block));
-    store_symbol(g, step->symbol, integer(c, 0));
-    Counter trip = begin_for(c, integer(c, 0), trips, one);
-    if (step->source.buffer)
-        leave_for_unless(c, trip, is_nonzero(c, load_scalar(g, &step->source, c->byte)));
-    Expression next = add(c, trip.index, one);
-    Expression position = multiply(c, attributes->reverse ? subtract(c, trips, next) : trip.index, stride);
-    store_symbol(g, attributes->symbol, position);
-    if (attributes->block)
-        store_symbol(g, attributes->extent, least(c, stride, subtract(c, length, position)));
-    call_glue(g, body);
-    store_symbol(g, step->symbol, LLVMBuildAnd(c->builder, next, one, ""));
-    end_for(c, trip);
-    g->known = (Map){0};
 }
 
 static void count(Glue *g, Expression row, size_t offset, Expression amount) {
@@ -133,7 +121,7 @@ static bool can_fail(const Computation *computation) {
     return false;
 }
 
-static void emit_step(Glue *g, const Step *step, const Expression *bodies) {
+static void emit_step(Glue *g, const Step *step, Expressions bodies) {
     Code *c = g->c;
     switch (step->kind) {
     case STEP_SIZES: write_sizes(g, step); return;
@@ -142,21 +130,30 @@ static void emit_step(Glue *g, const Step *step, const Expression *bodies) {
         fail_if(g, compare(c, LLVMIntEQ, glue_size(g, step->size), integer(c, 0)), step->number, step->sizes);
         return;
     case STEP_IF: branch(g, step, bodies); return;
-    case STEP_LOOP: loop(g, step, bodies[0]); return;
+    case STEP_LOOP: emit_loop(g, step, bodies.items[0]); return;
+    case STEP_TRACKS: call_tracks(g, step, bodies); return;
     default: break;
     }
     (g->profile_rows && !g->overflow ? call_profiled : emit_kernel_call)(g, step);
     if (can_fail(&step->computation))
-        return_if(g, is_nonzero(c, load_field(c, c->i64, g->frame, offsetof(Frame, failure))));
+        return_if(g, is_nonzero(c, load_field(c, c->i64, g->frame, offsetof(Frame, outcome.failure))));
+}
+
+static Expressions emit_bodies(Glue *g, const Step *step, bool planning) {
+    Expressions bodies = {0};
+    for (int i = 0; i < (step->kind == STEP_IF ? 2 : step->kind == STEP_LOOP); i++)
+        PUSH(bodies, emit_steps(g, step->bodies[i], planning));
+    for (int i = 0; step->kind == STEP_TRACKS && i < step->bodies[0].count; i++)
+        PUSH(bodies, emit_track(g, step->bodies[0].items[i]));
+    return bodies;
 }
 
 static Expression emit_chunk(Glue *g, Steps steps, bool planning, bool optimise) {
     Code *c = g->c;
-    Expression(*bodies)[2] = allocate((size_t)steps.count * sizeof *bodies);
+    Expressions *bodies = NEW_ARRAY(Expressions, steps.count);
     int arguments = 0;
     FOR_EACH(step, steps) {
-        for (int i = 0; i < (step->kind == STEP_IF ? 2 : step->kind == STEP_LOOP); i++)
-            bodies[step_index][i] = emit_steps(g, step->bodies[i], planning);
+        bodies[step_index] = emit_bodies(g, step, planning);
         arguments = argument_count(step) > arguments ? argument_count(step) : arguments;
     }
     begin_glue(g, format("%s_steps%d", planning ? "plan" : "run", g->function_count++), planning);
@@ -164,7 +161,7 @@ static Expression emit_chunk(Glue *g, Steps steps, bool planning, bool optimise)
         add_attribute(c, c->function, "noinline");
         add_attribute(c, c->function, "optnone");
     }
-    g->descriptor = variable(c, LLVMArrayType2(c->i64, sizeof(Panel) / sizeof(int64_t)));
+    g->descriptor = variable(c, LLVMArrayType2(c->i64, sizeof(Descriptor) / sizeof(int64_t)));
     g->arguments = variable(c, LLVMArrayType2(c->i64, (uint64_t)arguments));
     FOR_EACH(step, steps)
         emit_step(g, step, bodies[step_index]);
@@ -173,7 +170,6 @@ static Expression emit_chunk(Glue *g, Steps steps, bool planning, bool optimise)
 }
 
 Expression emit_steps(Glue *g, Steps steps, bool planning) {
-    _Static_assert(sizeof(Packing) <= sizeof(Panel) && sizeof(RowMask) <= sizeof(Panel), "descriptors share a space");
     if (steps.count <= STEPS_PER_FUNCTION)
         return emit_chunk(g, steps, planning, true);
     Expressions chunks = {0};

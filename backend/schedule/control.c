@@ -1,14 +1,6 @@
 /* Branches and recurrences. A state has two halves, and a symbol that alternates says which one a step reads. */
 #include "backend/schedule/lower.h"
 
-/* The step is added after its bodies are lowered, since they may add steps that must come before it. */
-static Step *add_control(Lowering *l, StepKind kind, const Steps bodies[2]) {
-    Step *step = add_step(l, kind);
-    step->bodies[0] = bodies[0];
-    step->bodies[1] = bodies[1];
-    return step;
-}
-
 void lower_if(Lowering *l, const Node *node) {
     View condition = view_of(l, node->operands.items[0]);
     Views results = {0};
@@ -23,7 +15,10 @@ void lower_if(Lowering *l, const Node *node) {
         }
         lower_region(l, &(Scope){.region = node->regions[i], .steps = &bodies[i]}, destinations);
     }
-    add_control(l, STEP_IF, bodies)->source = condition;
+    Step *step = add_step(l, STEP_IF); /* last, since the bodies may add steps that must come before it */
+    step->source = condition;
+    step->bodies[0] = bodies[0];
+    step->bodies[1] = bodies[1];
 }
 
 static View element_of(View sequence, const Attributes *loop) {
@@ -64,12 +59,12 @@ static void mask_rows(Lowering *l, const Scope *scope, Views destinations, Views
     l->scope = outer;
 }
 
-void lower_recurrence(Lowering *l, const Node *node) {
+OpenLoop open_loop(Lowering *l, const Node *node) {
     const Attributes *loop = &node->attributes;
     const Region *body = node->regions[0];
     const Symbol *phase = symbol_new("phase", SYMBOL_RUNNING, size_of(0), size_of(1));
-    Steps bodies[2] = {0};
-    Scope scope = {.region = body, .steps = &bodies[0], .position = loop->block ? NULL : loop->symbol->size};
+    Steps steps = {0};
+    Scope scope = {.region = body, .steps = &steps, .position = loop->block ? NULL : loop->symbol->size};
     if (loop->masked)
         scope.lengths = dense_view_of(l, LAST(node->operands));
     Views current = {0}, destinations = {0};
@@ -98,11 +93,21 @@ void lower_recurrence(Lowering *l, const Node *node) {
     if (loop->masked)
         mask_rows(l, &scope, destinations, current);
 
-    Step *step = add_control(l, STEP_LOOP, bodies);
-    step->symbol = phase;
+    Step step = {STEP_LOOP, node, .symbol = phase, .bodies = {steps}};
     if (loop->stops)
-        step->source = current.items[0];
-    FOR_EACH(state, current)
+        step.source = current.items[0];
+    return (OpenLoop){duplicate(&step, sizeof step), current};
+}
+
+void close_loop(Lowering *l, const OpenLoop *loop) {
+    const Node *node = l->node = loop->step->node;
+    FOR_EACH(state, loop->states)
         if (node->results.items[state_index]->uses)
             add_copy(l, state, place_result(l, node->results.items[state_index]));
+}
+
+void lower_recurrence(Lowering *l, const Node *node) {
+    OpenLoop loop = open_loop(l, node);
+    PUSH(*l->scope->steps, loop.step);
+    close_loop(l, &loop);
 }

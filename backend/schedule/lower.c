@@ -137,14 +137,22 @@ static void lower_node(Lowering *l, const Node *node) {
     }
 }
 
+void lower_nodes(Lowering *l, Nodes nodes) {
+    for (int i = 0; i < nodes.count;) {
+        int taken = lower_tracks(l, nodes, i);
+        if (!taken)
+            lower_node(l, nodes.items[i]);
+        i += taken ? taken : 1;
+    }
+}
+
 void lower_region(Lowering *l, Scope *scope, Views destinations) {
     const Node *owner = l->node;
     scope->outer = l->scope;
     scope->depth = l->scope ? l->scope->depth + 1 : 0;
     l->scope = scope;
     wish_for_region(l, scope->region, destinations);
-    FOR_EACH(node, scope->region->nodes)
-        lower_node(l, node);
+    lower_nodes(l, scope->region->nodes);
     l->node = owner;
     FOR_EACH(yield, scope->region->yields)
         deliver(l, yield, destinations.items[yield_index]);
@@ -173,8 +181,7 @@ static void lower_body(Schedule *schedule, Nodes nodes, bool planning) {
         PUSH(outputs, port_view(output, graph->body->parameters.count + output_index));
     if (!planning)
         wish_for_region(&l, graph->body, outputs);
-    FOR_EACH(node, nodes)
-        lower_node(&l, node);
+    lower_nodes(&l, nodes);
     l.node = NULL;
     FOR_EACH(output, part.yields)
         deliver(&l, output, outputs.items[output_index]);

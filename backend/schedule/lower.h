@@ -19,7 +19,7 @@ typedef struct Lowering {
     Schedule *schedule;
     Scope *scope;
     const Node *node;
-    bool planning;
+    bool planning, in_track;
     Map views;   /* Value to View: where it is */
     Map wishes;  /* Value to View: where a later step wants it */
     Map makers;  /* Value to the Step whose kernel stores it */
@@ -35,11 +35,14 @@ View view_of(Lowering *l, const Value *value);
 View dense_view_of(Lowering *l, const Value *value);
 void set_view(Lowering *l, const Value *value, View view);
 void define_symbol(Lowering *l, const Symbol *symbol);
+void lower_nodes(Lowering *l, Nodes nodes);
 /* Lowers the scope's region, so that yield i ends up in destination i. */
 void lower_region(Lowering *l, Scope *scope, Views destinations);
 
 /* place.c */
 void wish_for_region(Lowering *l, const Region *region, Views destinations);
+/* False if the value is wanted elsewhere already. */
+bool wish_for_value(Lowering *l, const Value *value, View view);
 /* Decides where a result goes: where it is wanted if that suits, else in a new buffer. */
 View place_result(Lowering *l, const Value *value);
 /* The part of a concat's or a pad's result that an operand fills, given the start of that part. */
@@ -66,5 +69,16 @@ void try_sweep(Lowering *l, const Node *recurrence, const Value *state, const Va
 /* control.c */
 void lower_if(Lowering *l, const Node *node);
 void lower_recurrence(Lowering *l, const Node *node);
+/* The same in two halves, between which the caller adds the loop's step. */
+typedef struct OpenLoop {
+    Step *step;
+    Views states;
+} OpenLoop;
+OpenLoop open_loop(Lowering *l, const Node *node);
+void close_loop(Lowering *l, const OpenLoop *loop);
+
+/* tracks.c. If that node is the first of loops that can run side by side, lowers it and the nodes up to the last of
+ * them. Returns how many nodes that was, or 0. */
+int lower_tracks(Lowering *l, Nodes nodes, int first);
 
 #endif

@@ -4,9 +4,16 @@
  * to the nodes that compute. These are only wishes: whoever made one still checks, and copies if it was declined. */
 #include "backend/schedule/lower.h"
 
+bool wish_for_value(Lowering *l, const Value *value, View view) {
+    if (map_get_pointer(&l->wishes, value))
+        return false;
+    map_put_pointer(&l->wishes, value, duplicate(&view, sizeof view));
+    return true;
+}
+
 static void wish(Lowering *l, const Region *region, const Value *value, View view) {
-    if (value->region == region && value->node && !map_get_pointer(&l->wishes, value))
-        map_put_pointer(&l->wishes, value, duplicate(&view, sizeof view));
+    if (value->region == region && value->node)
+        wish_for_value(l, value, view);
 }
 
 View part_of(View whole, int axis, Size start, const Value *operand) {

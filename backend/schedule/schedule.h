@@ -65,8 +65,9 @@ typedef enum StepKind {
     STEP_MEASURE, /* defines `symbol` from source */
     STEP_CHECK,   /* unless `size`, fails with failure `number`, showing `sizes` */
     STEP_IF,      /* on source */
-    STEP_LOOP, /* as node's attributes say; `symbol` is 0 and 1 in turn; if source has a buffer, only while it is true
-                */
+    STEP_LOOP,   /* as node's attributes say; `symbol` is 0 and 1 in turn; if source has a buffer, only while it is true
+                  */
+    STEP_TRACKS, /* its body is loops that may run side by side, as runtime/tracks.h describes */
 } StepKind;
 
 struct Step {
@@ -79,6 +80,7 @@ struct Step {
     Sizes sizes;
     const Symbol *symbol;
     int number, gates;
+    int64_t feeders; /* of a track */
     Steps bodies[2];
 };
 

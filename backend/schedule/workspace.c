@@ -25,6 +25,7 @@ typedef struct Enclosure {
 typedef struct Timeline {
     int now;
     LIST(Enclosure *) open;
+    Enclosure *tracks; /* they run in any order, so even their own buffers live from its start to its end */
     LIST(Buffer *) buffers;
 } Timeline;
 
@@ -37,6 +38,10 @@ static void touch(const View *view, void *context) {
     if (buffer->depth < timeline->open.count) {
         first = timeline->open.items[buffer->depth]->first_step;
         PUSH(timeline->open.items[buffer->depth]->buffers, buffer);
+    }
+    if (timeline->tracks) {
+        first = first < timeline->tracks->first_step ? first : timeline->tracks->first_step;
+        PUSH(timeline->tracks->buffers, buffer);
     }
     if (buffer->first_step < 0) {
         buffer->first_step = first;
@@ -51,12 +56,16 @@ static void find_lifetimes(Timeline *timeline, Steps steps) {
         bool encloses = step->kind == STEP_IF || step->kind == STEP_LOOP;
         if (encloses)
             PUSH(timeline->open, &enclosure);
+        if (step->kind == STEP_TRACKS)
+            timeline->tracks = &enclosure;
         step_visit_views(step, touch, timeline);
         find_lifetimes(timeline, step->bodies[0]);
         find_lifetimes(timeline, step->bodies[1]);
         FOR_EACH(buffer, enclosure.buffers)
             buffer->last_step = timeline->now;
         timeline->open.count -= encloses;
+        if (step->kind == STEP_TRACKS)
+            timeline->tracks = NULL;
         timeline->now++;
     }
 }

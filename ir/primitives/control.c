@@ -80,6 +80,7 @@ static void demand_loop_attributes(const Node *node) {
     DEMAND(node, a->length->highest >= 0, "the length is negative");
     DEMAND(node, !a->block || a->block->highest > 0, "the block must be positive");
     DEMAND(node, !a->masked || (!a->block && !a->stops), "a masked recurrence has no block and does not stop");
+    DEMAND(node, !a->divisible || a->block, "only a recurrence with a block is divisible");
     DEMAND(node, step->parameters.count == node->operands.count - a->masked,
            "the step needs a parameter for each state and sequence");
     DEMAND(node, a->states >= 0 && a->states <= step->parameters.count && a->states <= step->yields.count,
@@ -194,6 +195,6 @@ const Primitive CONTROL_PRIMITIVES[OP_COUNT] = {
     [OP_IF] = {"if", 1, 2, 0, infer_if, evaluate_if},
     [OP_RECURRENCE] = {"recurrence", ANY_COUNT, 1,
                        USES(length) | USES(states) | USES(reverse) | USES(masked) | USES(stops) | USES(block) |
-                           USES(symbol) | USES(extent) | USES(start),
+                           USES(divisible) | USES(symbol) | USES(extent) | USES(start),
                        infer_recurrence, evaluate_recurrence},
 };

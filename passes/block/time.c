@@ -90,8 +90,9 @@ static void block_recurrence(Rewriter *r, const Node *node) {
     Builder *b = &r->builder;
     Step step = step_of(node);
     int states = step.states.count;
-    Loop blocks = {{.length = rewritten_size(r, node->attributes.length), .reverse = node->attributes.reverse},
-                   rewritten_all(r, values_between(node->operands, 0, states))};
+    Loop blocks = {
+        {.length = rewritten_size(r, node->attributes.length), .reverse = node->attributes.reverse, .divisible = true},
+        rewritten_all(r, values_between(node->operands, 0, states))};
     for (int i = states; !blocks.attributes.block; i++) {
         const Value *sequence = node->operands.items[i];
         if (sequence->node && map_get_pointer(r->context, sequence->node) == node)

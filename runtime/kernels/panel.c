@@ -242,8 +242,8 @@ void KERNEL(panel)(Frame *frame, const Panel *panel) {
         job.tasks_per_row_block = divide_up(job.spans, job.spans_per_task);
     }
     encc_team_for(team, row_blocks * job.tasks_per_row_block, job.backwards, run_task, &job);
-    if (team && frame->failure) { /* again in order, so that the first failure is the one reported */
-        frame->failure = 0;
+    if (team && frame->outcome.failure) { /* again in order, so that the first failure is the one reported */
+        frame->outcome.failure = 0;
         encc_team_for(NULL, row_blocks * job.tasks_per_row_block, job.backwards, run_task, &job);
     }
 }

@@ -47,7 +47,7 @@ INLINE void add_earlier(SweepJob *job, Product *product, const char *weights, in
     const int64_t last = job->groups - 1, turn = descending ? last - group : group;
     for (int64_t done = 0, goal = larger(turn - SINGLE_TURNS, 1); done < turn; done = goal++) {
         if (waits && __atomic_load_n(&job->finished, __ATOMIC_ACQUIRE) < goal)
-            encc_team_wait(job->frame->team, &job->finished, goal);
+            encc_team_wait(job->frame->team, &job->finished, goal, 0);
         add_groups(job, product, weights, descending ? last + 1 - goal : done, descending ? last + 1 - done : goal);
     }
 }

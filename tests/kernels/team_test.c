@@ -82,7 +82,7 @@ static void failing_nest(Frame *frame, const int64_t *arguments, int64_t first, 
 
 static void run_failing_nest(Frame *frame, void *context) {
     encc_nest(frame, failing_nest, NULL, MOST_TASKS, (int64_t)MOST_TASKS * WORK_WORTH_SHARING);
-    *(int64_t *)context = frame->shown[0];
+    *(int64_t *)context = frame->outcome.shown[0];
 }
 
 static void test_the_first_failure_is_reported(void **state) {

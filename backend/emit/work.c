@@ -1,0 +1,53 @@
+/* Estimates of work, from which the runtime decides how to use its threads (runtime/strategy.h). They may wrap. */
+#include "backend/emit/glue.h"
+
+#include "runtime/strategy.h"
+
+enum {
+    MATH_OPERATIONS = 12,
+    WORK_TERMS = 64, /* work beyond this is plainly worth sharing, so its terms need not be added up */
+};
+
+Size step_work(const Step *step) {
+    const Computation *computation = &step->computation;
+    if (step->kind == STEP_PANEL) {
+        Size rows = shape_product(computation->shape, 0, computation->shape.rank - 1);
+        Size matrices = shape_product(computation->shape, 0, step->panel->batch_axes);
+        Size per_byte = size_add(size_divide(rows, size_of(sizeof(float))), size_times(matrices, WORK_PER_WEIGHT_BYTE));
+        return size_multiply(step->panel->weight_bytes, per_byte);
+    }
+    if (step->kind != STEP_NEST || computation->ordered)
+        return size_of(0);
+    int64_t operations = computation->loads.count + computation->stores.count;
+    for (int i = 0; computation->formula && i < computation->formula->nodes.count; i++) {
+        Op op = computation->formula->nodes.items[i]->op;
+        operations += op >= OP_SQRT && op <= OP_ATANH ? MATH_OPERATIONS : 1;
+    }
+    return size_times(shape_count(computation->shape), operations * WORK_PER_NEST_OPERATION);
+}
+
+/* Steps of less than `least` count for nothing. */
+static Expression emit_work(Glue *g, Steps steps, int64_t least, int *terms) {
+    Code *c = g->c;
+    Expression total = integer(c, 0);
+    FOR_EACH(step, steps) {
+        Size work = size_upper_bound(step_work(step));
+        if (work->highest >= least && (*terms)++ >= WORK_TERMS)
+            return integer(c, SIZE_LIMIT);
+        if (work->highest >= least) {
+            Expression amount = glue_size(g, work);
+            total = add(c, total, choose(c, compare(c, LLVMIntULT, amount, integer(c, least)), integer(c, 0), amount));
+        }
+        for (int i = 0; i < 2 && step->bodies[0].count + step->bodies[1].count; i++) {
+            Expression inner = emit_work(g, step->bodies[i], step->kind == STEP_TRACKS ? 1 : least, terms);
+            total = add(c, total,
+                        step->kind == STEP_LOOP ? multiply(c, inner, glue_size(g, size_upper_bound(loop_trips(step))))
+                                                : inner);
+        }
+    }
+    return total;
+}
+
+Expression emit_shared_work(Glue *g, Steps steps) { return emit_work(g, steps, WORK_WORTH_SHARING, &(int){0}); }
+
+Expression emit_track_work(Glue *g, Step *loop) { return emit_work(g, (Steps){&loop, 1}, 1, &(int){0}); }
