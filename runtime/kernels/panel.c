@@ -156,7 +156,8 @@ static void run_task(void *context, int64_t task) {
                   .row_count = block.count,
                   .strip_stride = job->strip_stride,
                   .tile = tile,
-                  .streams = job->streams},
+                  .streams = job->streams,
+                  .last_strips_first = job->backwards},
                  job,
                  &block};
     for (int64_t i = 0; i < spans && block.count; i++) {

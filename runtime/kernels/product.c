@@ -54,7 +54,7 @@ INLINE void multiply_step(Sums sums[][MAX_VECTORS], const char *const *rows, int
 }
 
 INLINE void multiply_patch(const Product *product, const Patch *patch, const int row_count, const int strips,
-                           const bool streams) {
+                           const bool streams, const int64_t direction) {
     const int vectors = strips * VECTORS_PER_STRIP;
     const int64_t strip_stride = product->strip_stride, fetch_stride = patch->fetch_stride;
     const char *rows[MAX_ROWS], *weights = patch->weights, *fetch = patch->fetch;
@@ -69,17 +69,17 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
     int64_t segment = 0;
     do {
         int64_t at = product->offset + segment * product->segment_stride;
-        const int64_t end = at + product->run * (int64_t)sizeof(Sum);
+        const int64_t end = at + direction * product->run * (int64_t)sizeof(Sum);
         do {
             multiply_step(sums, rows, at, weights, strip_stride, row_count, vectors);
             EACH_OF(s, streams ? strips : 0)
-                __builtin_prefetch(weights + s * strip_stride + NEAR_BYTES);
+                __builtin_prefetch(weights + s * strip_stride + direction * NEAR_BYTES);
             if (row_count > FEW_ROWS) {
                 __builtin_prefetch(fetch, 0, 2);
                 fetch += fetch_stride;
             }
-            weights += LINE_BYTES;
-            at += sizeof(Sum);
+            weights += direction * LINE_BYTES;
+            at += direction * (int64_t)sizeof(Sum);
         } while (at != end);
     } while (++segment < product->segments);
     Sum *tile = patch->tile;
@@ -89,25 +89,32 @@ INLINE void multiply_patch(const Product *product, const Patch *patch, const int
             ((Sums *)(tile + r * tile_stride))[v] = sums[r][v];
 }
 
-#define FOR_STRIPS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
-#define FOR_SHAPES(X)                                                                                                  \
-    FOR_STRIPS(X, 1)                                                                                                   \
-    FOR_STRIPS(X, 2)                                                                                                   \
-    FOR_STRIPS(X, 3) FOR_STRIPS(X, 4) FOR_STRIPS(X, 5) FOR_STRIPS(X, 6) FOR_STRIPS(X, 7) FOR_STRIPS(X, 8)
+#define FOR_STRIPS(X, name, rows) X(name, rows, 1) X(name, rows, 2) X(name, rows, 3) X(name, rows, 4)
+#define FOR_ROWS(X, name, a, b, c, d)                                                                                  \
+    FOR_STRIPS(X, name, a) FOR_STRIPS(X, name, b) FOR_STRIPS(X, name, c) FOR_STRIPS(X, name, d)
+#define FOR_SHAPES(X, name) FOR_ROWS(X, name, 1, 2, 3, 4) FOR_ROWS(X, name, 5, 6, 7, 8)
 
-#define DEFINE_SHAPE(rows, strips)                                                                                     \
-    static void JOIN(KERNEL(patch), rows##x##strips)(const Product *product, const Patch *patch) {                     \
+enum { DIRECTION_patch = 1, DIRECTION_backward_patch = -1 };
+
+#define DEFINE_SHAPE(name, rows, strips)                                                                               \
+    static void JOIN(KERNEL(name), rows##x##strips)(const Product *product, const Patch *patch) {                      \
         if ((rows) * (strips) > STRIP_BUDGET)                                                                          \
             return;                                                                                                    \
         if ((rows) > FEW_ROWS || product->streams)                                                                     \
-            multiply_patch(product, patch, rows, strips, true);                                                        \
+            multiply_patch(product, patch, rows, strips, true, DIRECTION_##name);                                      \
         else                                                                                                           \
-            multiply_patch(product, patch, rows, strips, false);                                                       \
+            multiply_patch(product, patch, rows, strips, false, DIRECTION_##name);                                     \
     }
-#define LIST_SHAPE(rows, strips) JOIN(KERNEL(patch), rows##x##strips),
+#define LIST_SHAPE(name, rows, strips) JOIN(KERNEL(name), rows##x##strips),
 
-FOR_SHAPES(DEFINE_SHAPE)
-static MicroKernel *const SHAPES[] = {FOR_SHAPES(LIST_SHAPE)};
+FOR_SHAPES(DEFINE_SHAPE, patch)
+FOR_SHAPES(DEFINE_SHAPE, backward_patch)
+static MicroKernel *const SHAPES[] = {FOR_SHAPES(LIST_SHAPE, patch)};
+static MicroKernel *const BACKWARD_SHAPES[] = {FOR_SHAPES(LIST_SHAPE, backward_patch)};
+
+INLINE MicroKernel *micro_kernel(int32_t rows, int32_t strips, const int64_t direction) {
+    return (direction > 0 ? SHAPES : BACKWARD_SHAPES)[(rows - 1) * GROUP_STRIPS + strips - 1];
+}
 
 /* The first of the fewest nearly equal parts of at most `limit`. */
 INLINE int32_t first_part(int32_t total, int32_t limit) {
@@ -118,7 +125,7 @@ INLINE int32_t first_part(int32_t total, int32_t limit) {
 }
 
 /* All rows by some strips. The patches share the prefetching of the upcoming strips. */
-static void multiply_strips(const Product *product, int64_t first_strip, int32_t strips) {
+INLINE void multiply_strips(const Product *product, int64_t first_strip, int32_t strips, const int64_t direction) {
     const int32_t most_rows = (int32_t)smaller(MAX_ROWS, STRIP_BUDGET / strips),
                   row_count = (int32_t)product->row_count;
     const int32_t patches = (row_count + most_rows - 1) / most_rows, sharers = patches / strips;
@@ -129,14 +136,14 @@ static void multiply_strips(const Product *product, int64_t first_strip, int32_t
         patch.fetch = patch.weights;
         patch.fetch_stride = 0;
         if (product->upcoming && strip < strips) {
-            patch.fetch_stride = sharers > 1 ? (LINE_BYTES + sharers - 1) / sharers : LINE_BYTES;
+            patch.fetch_stride = direction * (sharers > 1 ? (LINE_BYTES + sharers - 1) / sharers : LINE_BYTES);
             patch.fetch = product->upcoming + start + strip * product->strip_stride +
                           part * patch.fetch_stride * product->run * product->segments;
             if (++part >= sharers)
                 part = 0, strip++;
         }
         int32_t rows = fewer_rows + (i < fuller_patches);
-        SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
+        micro_kernel(rows, strips, direction)(product, &patch);
         if (product->finish && first_strip + strips == product->strips)
             product->finish(product, patch.rows - product->rows, rows);
         patch.rows += rows;
@@ -144,19 +151,23 @@ static void multiply_strips(const Product *product, int64_t first_strip, int32_t
     }
 }
 
-void KERNEL(multiply)(const Product *product) {
+INLINE void multiply(const Product *product, const int64_t direction) {
     const int32_t rows = (int32_t)product->row_count, total = (int32_t)product->strips;
     const int32_t most_strips = (int32_t)smaller(GROUP_STRIPS, STRIP_BUDGET / (rows < USUAL_ROWS ? rows : USUAL_ROWS));
     for (int32_t first = 0, strips = 0; first < total; first += strips) {
         strips = total - first >= 2 * most_strips ? most_strips : first_part(total - first, most_strips);
         if (rows > FEW_ROWS) {
-            multiply_strips(product, first, strips);
+            multiply_strips(product, first, strips, direction);
             continue;
         }
-        const char *weights = product->weights + first * product->strip_stride;
-        Patch patch = {product->rows, weights, product->tile + (ptrdiff_t)first * STRIP_COLUMNS};
-        SHAPES[(rows - 1) * GROUP_STRIPS + strips - 1](product, &patch);
+        int64_t strip = product->last_strips_first ? total - first - strips : first;
+        Patch patch = {product->rows, product->weights + strip * product->strip_stride,
+                       product->tile + strip * STRIP_COLUMNS};
+        micro_kernel(rows, strips, direction)(product, &patch);
     }
     if (product->finish && rows <= FEW_ROWS)
         product->finish(product, 0, rows);
 }
+
+void KERNEL(multiply)(const Product *product) { multiply(product, 1); }
+void KERNEL(multiply_backwards)(const Product *product) { multiply(product, -1); }

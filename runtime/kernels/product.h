@@ -16,15 +16,18 @@ typedef struct Product {
     const char *weights; /* the first strip, at the first step */
     int64_t strips, strip_stride;
     Sum *tile;
-    int64_t tile_stride;  /* in sums */
-    bool resume;          /* the sums go on from what the tile holds, not from zero */
-    bool streams;         /* the weights come from beyond the core's own caches */
-    const char *upcoming; /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
+    int64_t tile_stride;    /* in sums */
+    bool resume;            /* the sums go on from what the tile holds, not from zero */
+    bool streams;           /* the weights come from beyond the core's own caches */
+    bool last_strips_first; /* a hint: they are the likeliest to be in the first cache */
+    const char *upcoming;   /* the `weights` of a like product that follows, to fetch meanwhile; or NULL */
     /* If set, it is called for each few rows whose sums are complete, so that its stores overlap the next products. */
     void (*finish)(const struct Product *product, int64_t first_row, int64_t rows);
 } Product;
 
 void KERNEL(multiply)(const Product *product);
+/* The first step is a run's highest, and the others lie below it. */
+void KERNEL(multiply_backwards)(const Product *product);
 
 /* Of reading some weights and multiplying that many rows by them. */
 INLINE int64_t product_work(int64_t weight_bytes, int64_t rows) {

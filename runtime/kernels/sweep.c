@@ -6,13 +6,11 @@
  * step runs the other way: it finds that part done, and reads only the weights that this step left out.
  *
  * A few threads take groups in order, each following the progress of those before it. Many threads instead compute
- * each group whole and apart. The pieces of a sum are added in the same order either way. */
+ * each group whole and apart. Either way a sum is one chain, which comes to the group from one end of the state, then
+ * from the other, and ends with the group itself. So it can be cut wherever a thread has to wait. */
 #include "runtime/kernels/product.h"
 #include "runtime/strategy.h"
 #include "runtime/team.h"
-
-/* The latest groups are pieces of their own, so that a thread can start before they are finished. */
-enum { SINGLE_TURNS = SWEEP_MAX_THREADS - 1 };
 
 typedef struct SweepJob {
     Frame *frame;
@@ -31,24 +29,26 @@ INLINE int64_t first_step_of(const SweepJob *job, int64_t group) {
     return smaller(group * job->group_columns / ELEMENTS_PER_STEP, job->panel->run);
 }
 
-/* Adds the products with the state's groups from `first` to before `end`. */
-INLINE void add_groups(const SweepJob *job, Product *product, const char *weights, int64_t first, int64_t end) {
-    int64_t step = first_step_of(job, first);
+/* Adds the products with the state's groups from `first` to before `end`, in that direction. */
+INLINE void add_groups(const SweepJob *job, Product *product, const char *weights, int64_t first, int64_t end,
+                       bool descending) {
+    int64_t low = first_step_of(job, first), high = first_step_of(job, end), step = descending ? high - 1 : low;
     product->offset = step * (int64_t)sizeof(Sum);
-    product->run = first_step_of(job, end) - step;
+    product->run = high - low;
     product->weights = weights + step * LINE_BYTES;
     product->upcoming = product->weights + job->lookahead;
-    KERNEL(multiply)(product);
+    (descending ? KERNEL(multiply_backwards) : KERNEL(multiply))(product);
 }
 
-/* Adds the products with the groups that come before this one in that direction. */
+/* Adds the products with the groups that come before this one in that direction, as they are finished if it waits. */
 INLINE void add_earlier(SweepJob *job, Product *product, const char *weights, int64_t group, bool descending,
                         bool waits) {
-    const int64_t last = job->groups - 1, turn = descending ? last - group : group;
-    for (int64_t done = 0, goal = larger(turn - SINGLE_TURNS, 1); done < turn; done = goal++) {
-        if (waits && __atomic_load_n(&job->finished, __ATOMIC_ACQUIRE) < goal)
-            encc_team_wait(job->frame->team, &job->finished, goal, 0);
-        add_groups(job, product, weights, descending ? last + 1 - goal : done, descending ? last + 1 - done : goal);
+    const int64_t turn = descending ? job->groups - 1 - group : group;
+    for (int64_t done = 0, goal = turn; done < turn; done = goal) {
+        while (waits && (goal = __atomic_load_n(&job->finished, __ATOMIC_ACQUIRE)) == done)
+            encc_team_wait(job->frame->team, &job->finished, done + 1, 0);
+        add_groups(job, product, weights, descending ? job->groups - goal : done,
+                   descending ? job->groups - done : goal, descending);
     }
 }
 
@@ -83,10 +83,10 @@ static void compute_group(void *context, int64_t group) {
         clear(now.tile, rows * width);
         add_earlier(job, &now, weights, group, !job->descending, false);
     }
-    add_groups(job, &now, weights, group, group + 1);
     if (job->gives_head_start)
         clear(job->descending ? sums : sums + rows * width, rows * width);
     add_earlier(job, job->gives_head_start ? &both : &now, weights, group, job->descending, job->gives_head_start);
+    add_groups(job, &now, weights, group, group + 1, false);
     panel->epilogue(job->frame, panel->arguments, now.tile, width * (int64_t)sizeof(Sum), job->coordinates, rows, first,
                     end);
 }
