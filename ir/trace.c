@@ -1,5 +1,22 @@
 #include "ir/trace.h"
 
+int axis_before_view(const Node *view, int axis) {
+    if (view->op == OP_TRANSPOSE)
+        return view->attributes.order.items[axis];
+    Shape from = view->operands.items[0]->shape, to = view->results.items[0]->shape;
+    for (int i = 0; i < from.rank; i++)
+        if (from.dims[i] == to.dims[axis] && shape_product(from, i, from.rank) == shape_product(to, axis, to.rank))
+            return i;
+    return NO_AXIS;
+}
+
+int axis_after_view(const Node *view, int axis) {
+    for (int i = 0; i < view->results.items[0]->shape.rank; i++)
+        if (axis_before_view(view, i) == axis)
+            return i;
+    return NO_AXIS;
+}
+
 static bool pads_with_zeros(const Node *node) { return node->op == OP_PAD && value_is_all(node->operands.items[1], 0); }
 
 const Node *maker_of_axis(const Value *x, int *axis) {

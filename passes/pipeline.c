@@ -2,9 +2,9 @@
 #include "passes/passes.h"
 
 /* In the order of their first rows. docs/passes.md says what each does. */
-PassFunction simplify, roll_loops, guard, lower_same_padding, stream, choose_layouts, fold_affine, factor_fourier,
-    split_gates, hoist, merge_matmuls, fold_embeddings, defer_softmax, narrow_weights, keep_half_weights, fuse_gates,
-    fuse, block_time, tile_attention;
+PassFunction simplify, roll_loops, guard, lower_same_padding, stream, choose_layouts, fold_affine, share_mirrored,
+    factor_fourier, split_gates, hoist, merge_matmuls, fold_embeddings, defer_softmax, narrow_weights,
+    keep_half_weights, fuse_gates, skip_padding, fuse, block_time, tile_attention;
 
 /* clang-format off */
 const Pass PIPELINE[] = {
@@ -16,6 +16,7 @@ const Pass PIPELINE[] = {
     {"stream", stream},
     {"choose-layouts", choose_layouts},
     {"fold-affine", fold_affine},
+    {"share-mirrored", share_mirrored},
     {"factor-fourier", factor_fourier},
     {"split-gates", split_gates},
     {"hoist", hoist},
@@ -26,6 +27,7 @@ const Pass PIPELINE[] = {
     {"narrow-weights", narrow_weights},
     {"keep-half-weights", keep_half_weights},
     {"fuse-gates", fuse_gates},
+    {"skip-padding", skip_padding},
     {"fuse", fuse},
     {"block-time", block_time},
     {"tile-attention", tile_attention},

@@ -20,9 +20,9 @@ enum {
 static const uint64_t WORK_WORTH_A_POOL = (uint64_t)4 * WORK_WORTH_SHARING, LONG_RUN_WORK = (uint64_t)1 << 33;
 
 enum {
-    SWEEP_WEIGHT_BYTES = 192 << 10, /* smaller weights are read too fast for the sweep to repay its extra calls */
-    SWEEP_CACHED_ROWS = 2,          /* more rows than this hide the reading of weights that are in the cache */
-    SWEEP_MAX_THREADS = 3,          /* its threads follow each other, so more would only wait */
+    SWEEP_WEIGHT_BYTES = 96 << 10, /* for each cached row: less is read too fast for the sweep to repay its calls */
+    SWEEP_CACHED_ROWS = 2,         /* more rows than this hide the reading of weights that are in the cache */
+    SWEEP_MAX_THREADS = 3,         /* its threads follow each other, so more would only wait */
 };
 
 static inline bool fits_cache(int64_t bytes) { return bytes <= encc_cache_bytes() * 3 / 4; }
@@ -39,7 +39,9 @@ static inline bool is_worth_sharing(const Panel *panel, int64_t work, int64_t we
 
 /* Whether a recurrence sums in the sweep's order. */
 static inline bool is_worth_sweeping(int64_t rows, int64_t weight_bytes) {
-    return rows <= SWEEP_CACHED_ROWS || (rows <= SWEEP_MAX_ROWS && !fits_cache(weight_bytes));
+    if (rows <= SWEEP_CACHED_ROWS)
+        return weight_bytes >= rows * SWEEP_WEIGHT_BYTES;
+    return rows <= SWEEP_MAX_ROWS && !fits_cache(weight_bytes);
 }
 
 /* Whether that many threads should sweep, or each work on its own columns, which then stay in its cache. */

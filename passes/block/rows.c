@@ -1,9 +1,10 @@
 /* The axis of the rows is followed back from node to node, as far as the values are square. */
 #include "passes/block/rows.h"
 
+#include "ir/trace.h"
 #include "passes/block/cut.h"
 
-enum { DEEPEST_SOURCE = 8, NO_ROWS = -1, LOST = -2 };
+enum { DEEPEST_SOURCE = 8, LOST = NO_AXIS, NO_ROWS = LOST - 1 };
 
 static bool is_square(const Value *value, int axis, Size columns) {
     for (int other = 0; axis >= 0 && other < value->shape.rank; other++)
@@ -12,21 +13,12 @@ static bool is_square(const Value *value, int axis, Size columns) {
     return false;
 }
 
-static int axis_before_reshape(Shape from, Shape to, int axis) {
-    for (int i = 0; i < from.rank; i++)
-        if (from.dims[i] == to.dims[axis] && shape_product(from, i, from.rank) == shape_product(to, axis, to.rank))
-            return i;
-    return LOST;
-}
-
 /* Which axis of an operand has the rows that are `axis` of the result. */
 static int axis_in_operand(const Value *result, int axis, int index) {
     const Node *node = result->node;
     Shape shape = node->operands.items[index]->shape;
-    if (node->op == OP_TRANSPOSE)
-        return node->attributes.order.items[axis];
-    if (node->op == OP_RESHAPE)
-        return axis_before_reshape(shape, result->shape, axis);
+    if (node->op == OP_TRANSPOSE || node->op == OP_RESHAPE)
+        return axis_before_view(node, axis);
     if (node->op == OP_GATHER) {
         int among_indices = axis - node->attributes.axis;
         if (among_indices < 0 || among_indices >= node->operands.items[1]->shape.rank)
