@@ -51,24 +51,34 @@ static inline bool threads_should_sweep(int threads, int64_t weight_bytes) {
 
 enum {
     TURN_WORK = 2 * WORK_WORTH_SHARING, /* repays passing a track from one thread to another */
-    TURNS_PER_TRACK = 16,               /* a pipeline takes a turn to fill, and one to drain */
-    FEWEST_TURN_POSITIONS = 12,         /* a turn reads all the track's weights afresh */
-    LARGEST_COPIED_FRAME = 8 << 10,     /* the stack has room for that beside a panel's tile */
+    TURN_POSITIONS = 12,                /* a turn takes a multiple of this, as it reads all its weights afresh */
+    FEWEST_TURNS = 4,                   /* a pipeline loses a turn to filling and draining */
+    USUAL_TURNS = 16,
+    TRACK_WORK = 2 * TURN_WORK,
+    /* Threads share so large a step well, and two tracks' weights would push each other out of the shared cache. */
+    TRACK_STEP_WORK = 1 << 25,
+    LARGEST_COPIED_FRAME = 8 << 10, /* the stack has room for that beside a panel's tile */
 };
 
 /* An even number. */
-static inline int64_t positions_per_turn(int64_t length, int64_t work) {
-    int64_t turns = work / TURN_WORK < TURNS_PER_TRACK ? work / TURN_WORK : TURNS_PER_TRACK;
-    int64_t portion = turns > 1 ? length / turns : length;
-    return (portion / FEWEST_TURN_POSITIONS + 1) * FEWEST_TURN_POSITIONS;
+static inline int64_t positions_per_turn(const Track *track) {
+    int64_t turns = track->work / TURN_WORK < USUAL_TURNS ? track->work / TURN_WORK : USUAL_TURNS;
+    int64_t multiples = track->length / TURN_POSITIONS / (turns > 1 ? turns : 1);
+    return (multiples > 1 ? multiples : 1) * TURN_POSITIONS;
 }
 
-/* How many of these tracks, from the first, run side by side. One for each thread keeps the fewest weights in use, and
- * the last round takes in those that would be too few for another. */
-static inline int64_t tracks_together(const Frame *frame, const Track *tracks, int64_t count, int threads) {
-    if (threads == 1 || frame->bytes > LARGEST_COPIED_FRAME || tracks->work < TURN_WORK)
-        return 1;
-    return count < 2 * (int64_t)threads ? count : threads;
+static inline bool gains_from_company(const Track *track, bool follows) {
+    return track->work >= TRACK_WORK && track->work / TRACK_STEP_WORK < track->length &&
+           (!follows || track->length > (FEWEST_TURNS - 1) * positions_per_turn(track));
+}
+
+/* Where the tracks end that run side by side with track `first`. One for each thread keeps the fewest weights in use,
+ * and the last round takes in those that would be too few for another. */
+static inline int64_t end_of_round(const Track *tracks, int64_t first, int64_t count, int threads) {
+    int64_t end = first;
+    while (end < count && gains_from_company(&tracks[end], tracks[end].feeders >> first != 0))
+        end++;
+    return end == first ? first + 1 : end - first < 2 * (int64_t)threads ? end : first + threads;
 }
 
 #endif

@@ -160,8 +160,12 @@ void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), voi
     encc_note_wait(team->ended_at, 0);
 }
 
+int encc_team_capacity(const Team *team) {
+    return !team || __atomic_load_n(&team->resting, __ATOMIC_RELAXED) ? 1 : team->capacity;
+}
+
 int encc_team_size(const Team *team) {
-    if (!team || __atomic_load_n(&team->resting, __ATOMIC_RELAXED))
+    if (encc_team_capacity(team) == 1)
         return 1;
     int arrived = __atomic_load_n(&team->arrived, __ATOMIC_RELAXED);
     return arrived < team->capacity ? arrived : team->capacity;
@@ -190,8 +194,8 @@ void encc_team_wait(Team *team, const int64_t *counter, int64_t goal, int64_t ex
         note_wait(team, since, expected);
 }
 
-void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context) {
-    int size = encc_team_size(team);
+/* A member that has not arrived finds its share when it does, unless the others have emptied it. */
+static void share_tasks(Team *team, int size, int64_t count, bool backwards, Task *task, void *context) {
     if (size == 1 || count < 2 || count > INT32_MAX) {
         for (int64_t i = 0; i < count; i++)
             task(context, backwards ? count - 1 - i : i);
@@ -214,6 +218,10 @@ void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *
         note_wait(team, since, own ? 2 * (since - start) / own : 0);
 }
 
+void encc_team_for(Team *team, int64_t count, bool backwards, Task *task, void *context) {
+    share_tasks(team, encc_team_size(team), count, backwards, task, context);
+}
+
 typedef struct Parts {
     char *teams;
     size_t pitch;
@@ -226,10 +234,10 @@ static void join_part(void *context, int64_t thread) {
 }
 
 void encc_team_split(Team *team, int most, void (*lead)(Team *part, void *context), void *context) {
-    const int threads = encc_team_size(team), count = threads < most ? threads : most;
+    const int threads = encc_team_capacity(team), count = threads < most ? threads : most;
     const size_t pitch = team_bytes((threads + count - 1) / count);
     Parts parts = {ON_STACK((size_t)count * pitch), pitch, count};
     for (int i = 0; i < count; i++)
         form_team(parts.teams + (size_t)i * pitch, (threads + count - 1 - i) / count, lead, context);
-    encc_team_for(team, threads, false, join_part, &parts);
+    share_tasks(team, threads, threads, false, join_part, &parts);
 }

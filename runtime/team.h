@@ -17,8 +17,9 @@ typedef void Task(void *context, int64_t index);
  * (contention.h), only a long run enters the pool, and any other gets no team. */
 void encc_team_run(encc_pool *pool, void (*lead)(Team *team, void *context), void *context, bool is_long);
 
-/* How many threads could take tasks now. The team may be NULL, here and below. */
+/* How many threads could take tasks now, and how many once all have begun. The team may be NULL, here and below. */
 int encc_team_size(const Team *team);
+int encc_team_capacity(const Team *team);
 
 /* Runs tasks 0 to count - 1. Each thread starts on the same share of them every time, so that it finds their data in
  * its cache, and then helps the others. `backwards` runs each share from its end. */

@@ -112,11 +112,11 @@ static void work(Team *team, void *context) {
 
 static Progress plan_turns(const Track *track, bool is_pipeline) {
     Progress progress = {.stride = track->stride};
-    int64_t portion = positions_per_turn(track->length, track->work);
+    int64_t portion = positions_per_turn(track);
     if (is_pipeline && track->divisible && portion < track->stride)
         progress.stride = portion;
     progress.trips = parts_of(track->length, progress.stride);
-    progress.trips_per_turn = parts_of(portion, progress.stride);
+    progress.trips_per_turn = portion > progress.stride ? portion / progress.stride : 1;
     return progress;
 }
 
@@ -144,9 +144,10 @@ static int64_t run_alone(Frame *frame, const Track *track) {
 }
 
 int64_t encc_tracks(Frame *frame, const Track *tracks, int64_t count) {
-    for (int64_t first = 0, together = 1; first < count; first += together) {
-        together = frame->team ? tracks_together(frame, tracks + first, count - first, encc_team_size(frame->team)) : 1;
-        if (together > 1 ? run_together(frame, tracks, first, first + together) : run_alone(frame, &tracks[first]))
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        int threads = frame->bytes <= LARGEST_COPIED_FRAME ? encc_team_capacity(frame->team) : 1;
+        end = threads > 1 ? end_of_round(tracks, first, count, threads) : first + 1;
+        if (end > first + 1 ? run_together(frame, tracks, first, end) : run_alone(frame, &tracks[first]))
             return 1;
     }
     return 0;

@@ -26,24 +26,27 @@ Size step_work(const Step *step) {
     return size_times(shape_count(computation->shape), operations * WORK_PER_NEST_OPERATION);
 }
 
-/* Steps of less than `least` count for nothing. */
+static Expression unless_below(Glue *g, Expression work, int64_t least) {
+    return choose(g->c, compare(g->c, LLVMIntULT, work, integer(g->c, least)), integer(g->c, 0), work);
+}
+
+/* Steps of less than `least` count for nothing, unless they add up to a track. */
 static Expression emit_work(Glue *g, Steps steps, int64_t least, int *terms) {
     Code *c = g->c;
     Expression total = integer(c, 0);
     FOR_EACH(step, steps) {
         Size work = size_upper_bound(step_work(step));
-        if (work->highest >= least && (*terms)++ >= WORK_TERMS)
+        if ((work->highest >= least || step->kind == STEP_TRACKS) && (*terms)++ >= WORK_TERMS)
             return integer(c, SIZE_LIMIT);
-        if (work->highest >= least) {
-            Expression amount = glue_size(g, work);
-            total = add(c, total, choose(c, compare(c, LLVMIntULT, amount, integer(c, least)), integer(c, 0), amount));
-        }
-        for (int i = 0; i < 2 && step->bodies[0].count + step->bodies[1].count; i++) {
-            Expression inner = emit_work(g, step->bodies[i], step->kind == STEP_TRACKS ? 1 : least, terms);
-            total = add(c, total,
-                        step->kind == STEP_LOOP ? multiply(c, inner, glue_size(g, size_upper_bound(loop_trips(step))))
-                                                : inner);
-        }
+        if (work->highest >= least)
+            total = add(c, total, unless_below(g, glue_size(g, work), least));
+        Expression inner =
+            add(c, emit_work(g, step->bodies[0], least, terms), emit_work(g, step->bodies[1], least, terms));
+        if (step->kind == STEP_LOOP)
+            inner = multiply(c, inner, glue_size(g, size_upper_bound(loop_trips(step))));
+        for (int i = 0; step->kind == STEP_TRACKS && i < step->bodies[0].count; i++)
+            inner = add(c, inner, unless_below(g, emit_track_work(g, step->bodies[0].items[i]), TRACK_WORK));
+        total = add(c, total, inner);
     }
     return total;
 }
