@@ -68,8 +68,10 @@ static inline int64_t positions_per_turn(const Track *track) {
 }
 
 static inline bool gains_from_company(const Track *track, bool follows) {
-    return track->work >= TRACK_WORK && track->work / TRACK_STEP_WORK < track->length &&
-           (!follows || track->length > (FEWEST_TURNS - 1) * positions_per_turn(track));
+    if (track->work < TRACK_WORK || track->work / TRACK_STEP_WORK >= track->length)
+        return false;
+    bool could_share_steps = track->work / STEP_WORK_WORTH_SHARING >= track->length;
+    return !follows || track->length > (FEWEST_TURNS + 2 * could_share_steps - 1) * positions_per_turn(track);
 }
 
 /* Where the tracks end that run side by side with track `first`. One for each thread keeps the fewest weights in use,

@@ -49,7 +49,7 @@ foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/common.c)
     COMMAND ${sanitized} -MD -MF ${name}.d -c ${source} -o ${name}.o VERBATIM)
   list(APPEND objects ${name}.o)
 endforeach()
-foreach(name team panel sweep)
+foreach(name team tracks panel sweep)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.c)
   add_custom_command(OUTPUT ${name}_races_test DEPENDS ${source} ${objects}
     COMMAND ${sanitized} ${source} ${objects} ${wrapping} ${ENCC_CMOCKA} -lm -o ${name}_races_test VERBATIM)

@@ -75,6 +75,11 @@ static void each_on_a_new_thread(encc_pool *pool, void (*job)(void *argument, in
         pthread_join(threads[i], NULL);
 }
 
+void each_in_turn(encc_pool *pool, void (*job)(void *argument, int32_t i), void *argument) {
+    for (int32_t i = pool->threads; i--;)
+        job(argument, i);
+}
+
 static void lead(Team *team, void *context) {
     const Crew *crew = context;
     while (encc_team_size(team) < crew->pool.threads)

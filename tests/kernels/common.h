@@ -24,6 +24,9 @@ void guarded_release(void);
 /* Calls the action with a frame whose team has that many threads, however many processors there are. */
 void with_threads(int threads, void (*action)(Frame *frame, void *context), void *context);
 
+/* For a pool whose jobs come one after another. */
+void each_in_turn(encc_pool *pool, void (*job)(void *argument, int32_t i), void *argument);
+
 /* What the runtime is told of the processor, through the linker's --wrap. */
 extern int64_t claimed_cache_bytes;
 

@@ -53,11 +53,6 @@ static void post_rounds(Team *team, void *context) {
     }
 }
 
-static void each_in_turn(encc_pool *pool, void (*job)(void *argument, int32_t i), void *argument) {
-    for (int32_t i = pool->threads; i--;)
-        job(argument, i);
-}
-
 static void test_a_team_runs_each_task_once(void **state) {
     (void)state;
     int miscounts = 0;

@@ -1,4 +1,4 @@
-/* Random programs of steps, loops and branches are planned, and then played at several sizes: no buffer may be
+/* Random programs of steps, loops, tracks and branches are planned, and then played at several sizes: no buffer may be
  * written over while it may still be read, and each lies inside the workspace. */
 #include "backend/schedule/schedule.h"
 #include "runtime/program.h"
@@ -39,6 +39,21 @@ static View random_view(TrackedList visible) {
     return (View){&visible.items[visible.count - 1 - below(reach)]->buffer};
 }
 
+static void add_steps(Steps *steps, TrackedList outer, int depth);
+
+static Step *random_tracks(TrackedList visible, int depth) {
+    static bool inside; /* tracks do not nest */
+    Step *step = duplicate(&(Step){inside ? STEP_SORT : STEP_TRACKS}, sizeof(Step));
+    step->source = step->target = random_view(visible);
+    for (int count = inside ? 0 : 2 + below(2); count; count--) {
+        PUSH(step->bodies[0], duplicate(&(Step){STEP_LOOP, .source = random_view(visible)}, sizeof(Step)));
+        inside = true;
+        add_steps(&LAST(step->bodies[0])->bodies[0], visible, depth + 1);
+        inside = false;
+    }
+    return step;
+}
+
 static void add_steps(Steps *steps, TrackedList outer, int depth) {
     TrackedList visible = {0};
     FOR_EACH(tracked, outer)
@@ -56,6 +71,8 @@ static void add_steps(Steps *steps, TrackedList outer, int depth) {
         for (int i = 0; i < (step->kind == STEP_IF ? 2 : step->kind == STEP_LOOP); i++)
             add_steps(&step->bodies[i], visible, depth + 1);
         PUSH(*steps, step);
+        if (depth < DEEPEST && !below(12))
+            PUSH(*steps, random_tracks(visible, depth));
     }
 }
 
@@ -93,11 +110,24 @@ static void use(View view) {
             other->clobbered |= other->start < used->end && used->start < other->end;
 }
 
+static void play(const Steps *steps);
+
+/* Plays another track in the middle of each one's trip, while that one's own buffers hold data. */
+static void play_tracks(Steps tracks) {
+    FOR_EACH(track, tracks) {
+        use(track->bodies[0].items[0]->source);
+        play(&tracks.items[(track_index + 1) % tracks.count]->bodies[0]);
+        play(&track->bodies[0]);
+    }
+}
+
 static void play(const Steps *steps) {
     FOR_EACH(step, *steps) {
         use(step->source);
         if (step->kind == STEP_IF)
             play(&step->bodies[below(2)]);
+        if (step->kind == STEP_TRACKS)
+            play_tracks(step->bodies[0]);
         if (step->kind == STEP_SORT) {
             use(step->target);
             use(step->source);

@@ -6,6 +6,7 @@ symbolically here, and a node is valid if it is so under each feed.
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 from collections.abc import Callable, Sequence
@@ -184,6 +185,14 @@ class Draft:
             self.values += made
             if not (count := count - 1):
                 return
+
+    def grown_from(self, values: list[Value], count: int, steps: Sequence[Step]) -> list[Value]:
+        """Those values, and what some steps make of them alone. Later steps see none of it."""
+        aside = copy.copy(self)
+        aside.values, aside.steps = list(values), steps
+        aside.grow(count)
+        self.measures = aside.measures
+        return aside.values
 
 
 Step = Callable[[Draft], list[Value]]

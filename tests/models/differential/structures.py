@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from differential import operators
-from differential.draft import ONE, Draft, Shape, Size, Step, Value, fixed, is_fixed, need, product, replaced
+from differential.draft import ONE, Draft, Shape, Size, Step, Value, fixed, is_fixed, each, need, product, replaced
 from differential.operators import activation, linear, windowed
 
 DEEPEST = 2
@@ -196,6 +196,49 @@ def long_recurrence(d: Draft) -> list[Value]:
     return d.rng.choice([cell_on, layer_on])(d, d.input([steps, rows, fixed(d.rng.randint(1, 20))]), d.width())
 
 
+def stacked_recurrences(d: Draft) -> list[Value]:
+    """Long enough for threads to run its layers side by side, with any step at all between them."""
+    steps, rows = some_size(d, (90, 200), (40, 70), (1, 9)), some_size(d, (1, 2), (3, 8), (1, 3))
+    width = d.rng.choice([24, 40, 64])
+    x, made = d.input([steps, rows, fixed(width)]), []
+    for _ in range(d.rng.randint(2, 4)):
+        made += d.rng.choice([cell_on, layer_on])(d, x, width)
+        need(is_sequence(made[-1]))
+        between = d.grown_from([x, made[-1]], d.rng.randint(0, 3), operators.STEPS)
+        x = [value for value in between if is_sequence(value) and value.shape[:2] == [steps, rows]][-1]
+    return made
+
+
+def mirrored_rows(d: Draft) -> list[Value]:
+    x = d.pick(lambda value: value.rank > 1)
+    flipped = d.op("Slice", x.name, [-1], [-(2**62)], [d.rng.randrange(x.rank)], [-1])
+    axis = d.rng.randrange(x.rank)
+    shape = replaced(x.shape, axis, each(lambda size: 2 * size, x.shape[axis]))
+    need(is_fixed(shape[-1]) and shape[-1][0])
+    both, width = d.op("Concat", *d.rng.sample([x.name, flipped], 2), axis=axis), d.width()
+    return [
+        Value(d.op("MatMul", both, d.weights(shape[-1][0], width, depth=shape[-1][0])), [*shape[:-1], fixed(width)])
+    ]
+
+
+def masked_by_length(d: Draft) -> list[Value]:
+    """A product, any steps at all, and a mask along two of the axes."""
+    x, width, numbers = d.pick(is_sequence), d.width(), d.numbers()
+    weights = d.weights(x.shape[2][0], width, depth=x.shape[2][0])
+    keys = Value(d.op("MatMul", x.name, weights), [*x.shape[:2], fixed(width)])
+    y = d.grown_from([keys], d.rng.randint(0, 2), operators.STEPS)[-1]
+    need(y.rank > 1)
+    along, rows = d.rng.sample(range(max(2, y.rank - 1)), 2)
+    lengths = d.feed([y.shape[rows]], np.int64, lambda feed, at: numbers.integers(-1, y.shape[along][feed] + 2, at))
+    positions = d.op("Range", 0, d.op("Squeeze", d.sizes_of(y, along, along + 1), [0]), 1)
+    sides = [
+        d.op("Unsqueeze", vector, [other for other in range(y.rank) if other != axis])
+        for vector, axis in [(positions, along), (lengths, rows)]
+    ]
+    condition = d.op(d.rng.choice(["Less", "GreaterOrEqual", "Less", "GreaterOrEqual", "Greater"]), *sides)
+    return [Value(d.op("Where", condition, *d.rng.sample([y.name, d.real(-1)], 2)), y.shape)]
+
+
 def long_attention(d: Draft) -> list[Value]:
     batch = [some_size(d, (1, 3), (1, 3), (1, 2)) for _ in range(d.rng.randint(0, 2))]
     queries, width = some_size(d, (100, 380), (49, 99), (1, 9)), fixed(d.rng.randint(1, 12))
@@ -219,4 +262,5 @@ def wide_layers(d: Draft) -> list[Value]:
 
 
 STEPS: list[Step] = [unrolled, unrolled, branch, branch, loop, loop, recurrence, recurrence, recurrence]
-LARGE_STEPS: list[Step] = [wide_recurrence, long_recurrence, long_attention, wide_layers]
+STEPS += [mirrored_rows, masked_by_length]
+LARGE_STEPS: list[Step] = [wide_recurrence, long_recurrence, stacked_recurrences, long_attention, wide_layers]
