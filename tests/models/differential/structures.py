@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from differential import operators
-from differential.draft import ONE, Draft, Shape, Size, Step, Value, fixed, is_fixed, each, need, product, replaced
+from differential.draft import ONE, Draft, Shape, Size, Step, Value, each, fixed, is_fixed, need, product, replaced
 from differential.operators import activation, linear, windowed
 
 DEEPEST = 2
