@@ -95,7 +95,9 @@ def loop(d: Draft) -> list[Value]:
         following = [Value(name, state.shape) for name, state in zip(damped, states, strict=True)]
         if len(states) == 2 and states[0].shape == states[1].shape:
             following[1] = d.rng.choice([*following, states[0]])
-        return [*following, d.rng.choice([element if body.measures else body.values[-1], following[0], states[0]])]
+        # encc refuses an output whose size depends on values within the step.
+        outputs = [element, states[0]] if body.measures else [body.values[-1], following[0], states[0]]
+        return [*following, d.rng.choice(outputs)]
 
     need(d.depth < DEEPEST)
     sequence = d.pick(lambda value: value.rank and max(value.shape[0]) < 20)
