@@ -1,6 +1,5 @@
 """The installed tree, the Debian package, and the examples built against them from outside the checkout."""
 
-import io
 import shutil
 import struct
 import subprocess
@@ -9,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import ENCC, ROOT, Builder, compile_model, normal, reference, save, scratch, tool
+from harness import ENCC, ROOT, Builder, compile_model, normal, reference, save, scratch, tool, wav_file
 
 EXAMPLES = ROOT / "examples"
 
@@ -91,23 +90,6 @@ def detector(prefix):
     g.output(g.op("Mul", g.op("Gather", g.op("Gather", state, 0), [0], axis=1), is_16k), name="output")
     g.output(g.op("Expand", g.op("Mul", loudness, 4.0), g.op("Shape", state)), name="stateN")
     return build_example("voice_detector", prefix, f"-DMODEL={save(g)}") / "detect_speech"
-
-
-def wav_file(samples, rate, kind, extensible=False):
-    width, channels = int(kind[1]), samples.shape[1]
-    if kind[0] == "f":
-        data = samples.astype(kind).tobytes()
-    else:
-        whole = np.ascontiguousarray(samples * 2 ** (8 * width - 1) + (128 if width == 1 else 0), "<i4")
-        data = whole.view(np.uint8).reshape(-1, 4)[:, :width].tobytes()
-    code = 3 if kind[0] == "f" else 1
-    frame = channels * width
-    layout = struct.pack("<HHIIHH", 0xFFFE if extensible else code, channels, rate, rate * frame, frame, 8 * width)
-    layout += struct.pack("<HHIH14x", 22, 8 * width, 0, code) if extensible else b""
-    body = io.BytesIO()
-    for name, content in ((b"fmt ", layout), (b"LIST", b"odd"), (b"data", data), (b"junk", b"\x7f" * 99999)):
-        body.write(name + struct.pack("<I", len(content)) + content + bytes(len(content) % 2))
-    return b"RIFF" + struct.pack("<I", 4 + body.tell()) + b"WAVE" + body.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ from harness.abi import Call, CallError, Feed, Library, Status
 from harness.builder import Builder, normal
 from harness.command import ENCC, ROOT, Model, build, compile_model, encc, evaluate, refusal, save, scratch, tool
 from harness.compare import assert_close, check, reference
+from harness.wav import wav_file
 
 __all__ = [
     "ENCC", "ROOT", "Builder", "Call", "CallError", "Feed", "Library", "Model", "Status", "assert_close", "build",
     "check", "compile_model", "encc", "evaluate", "normal", "reference", "refusal", "save", "scratch", "tool",
+    "wav_file",
 ]  # fmt: skip
