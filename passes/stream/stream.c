@@ -187,6 +187,15 @@ static void require_multiple(Streamer *s, int64_t promised) {
                             s->multiple));
 }
 
+/* This comes first, because the check of a gather's indices mentions the length and would take the blame. */
+static void refuse_gathers_along_time(Streamer *s, const Region *body) {
+    FOR_EACH(node, body->nodes)
+        if (node->op == OP_GATHER && depends_on_time(s, node->operands.items[0]->shape.dims[node->attributes.axis])) {
+            s->b->origin = node->origin;
+            cannot_stream(s, "a gather along that dimension is not supported");
+        }
+}
+
 static Streamer *stream_graph(const Graph *graph, const PassOptions *options) {
     Streamer *s = NEW(Streamer);
     s->rewriter = rewriter_for(graph, stream_node, s);
@@ -194,6 +203,7 @@ static Streamer *stream_graph(const Graph *graph, const PassOptions *options) {
     s->trends = (Trends){streamed_dimension(graph, options->stream), .limit = SIZE_LIMIT - 2};
     s->multiple = 1;
     s->time = s->trends.time->size;
+    refuse_gathers_along_time(s, graph->body);
     stream_inputs(s, graph);
     FOR_EACH(node, graph->body->nodes)
         rewrite_node(&s->rewriter, node);

@@ -324,6 +324,14 @@ def test_what_needs_the_whole_sequence_is_refused_by_name(layer):
     assert "cannot be streamed" in message
 
 
+def test_a_gather_along_time_is_refused_as_such():
+    """PyTorch's unfold."""
+    g, x = start()
+    starts = g.op("Range", 0, g.op("Sub", g.op("Gather", g.op("Shape", x), 2), 3), 2)
+    g.output(g.op("Gather", x, g.op("Add", g.op("Unsqueeze", starts, [1]), [[0, 1, 2, 3]]), axis=2, name="culprit"))
+    assert "'culprit' (Gather): cannot be streamed along time: a gather along" in refusal(g, *FLAGS)
+
+
 def test_the_dimensions_must_suit():
     g, x = start("batch")
     g.output(g.op("Relu", x))
