@@ -9,10 +9,10 @@ bool backend_knows_target(const char *target) { return targets_named(target).cou
 
 static const char *library_name(const BackendOptions *options) { return options->name ? options->name : "encc"; }
 
-static Modules emit_modules(Schedule *schedule, const BackendOptions *options) {
+static Outputs generate(Schedule *schedule, const BackendOptions *options, Form form) {
     Targets targets = targets_named(options->target);
     REQUIRE(targets.count);
-    Glue glue = {code_new(target_baseline(targets.items[0])), schedule};
+    Glue glue = {code_new(target_baseline(targets.items[0])), schedule, form};
     emit_entry(&glue, library_name(options), targets, options->profile);
     Modules modules = {0};
     PUSH(modules, glue.c);
@@ -24,20 +24,23 @@ static Modules emit_modules(Schedule *schedule, const BackendOptions *options) {
                                                                 &entry.step->computation);
         PUSH(modules, c);
     }
-    return modules;
+    Bytes *compiled = compile_modules(modules, form);
+    Outputs outputs = glue.parts;
+    for (int i = 0; i < modules.count; i++)
+        PUSH(outputs, compiled[i]);
+    return outputs;
 }
 
 static void write_weights(void *context, FILE *file) { weights_write(context, file); }
 
 Program backend_compile(const Graph *graph, const BackendOptions *options) {
     Schedule *schedule = schedule_graph(graph);
-    Modules modules = emit_modules(schedule, options);
-    const Target *target = modules.items[0]->target;
+    Outputs objects = generate(schedule, options, FORM_OBJECT);
+    const Target *target = target_baseline(targets_named(options->target).items[0]);
     Program program = {target->architecture, .weight_bytes = (size_t)schedule->weights.bytes,
                        .write_weights = write_weights, .context = &schedule->weights};
-    Bytes *objects = compile_modules(modules, FORM_OBJECT);
-    for (int i = 0; i < modules.count; i++)
-        PUSH(program.objects, objects[i]);
+    FOR_EACH(object, objects)
+        PUSH(program.objects, object);
     PUSH(program.objects, runtime_image(target->runtime));
     PUSH(program.exports, format("%s_entry", library_name(options)));
     if (options->profile)
@@ -46,11 +49,10 @@ Program backend_compile(const Graph *graph, const BackendOptions *options) {
 }
 
 static const char *generated_text(const Graph *graph, const BackendOptions *options, Form form) {
-    Modules modules = emit_modules(schedule_graph(graph), options);
-    Bytes *parts = compile_modules(modules, form);
+    Outputs outputs = generate(schedule_graph(graph), options, form);
     Text text = {0};
-    for (int i = 0; i < modules.count; i++)
-        text_append(&text, parts[i].data, parts[i].size);
+    FOR_EACH(output, outputs)
+        text_append(&text, output.data, output.size);
     return text_string(&text);
 }
 

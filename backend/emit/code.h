@@ -22,6 +22,7 @@ typedef struct Code {
     Expression function; /* the one being built */
     LLVMTypeRef none, bit, byte, i32, i64, pointer;
     bool uses_math;
+    bool hasty; /* compiling it quickly matters more than how fast it runs */
 } Code;
 
 Code *code_new(const Target *target);

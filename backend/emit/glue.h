@@ -4,6 +4,7 @@
 #define ENCC_BACKEND_EMIT_GLUE_H
 
 #include "backend/emit/kernel.h"
+#include "backend/emit/machine.h"
 
 /* A row of the table: a kernel of the runtime, or one to generate. Each target adds its suffix to the name. */
 typedef struct TableEntry {
@@ -14,6 +15,8 @@ typedef struct TableEntry {
 typedef struct Glue {
     Code *c;
     Schedule *schedule;
+    Form form;
+    Outputs parts; /* of very long lists of steps, compiled already */
     LIST(TableEntry) table;
     Map table_rows;
     Expression profile_rows; /* NULL unless profiling */
@@ -59,6 +62,9 @@ void end_glue(Glue *g);
 void return_if(Glue *g, Expression failed);
 void call_glue(Glue *g, Expression function);
 Expression emit_steps(Glue *g, Steps steps, bool planning);
+
+/* parts.c: as emit_steps, but in a module of their own, which is compiled at once. */
+Expression emit_part(Glue *g, Steps steps, bool planning);
 
 /* entry.c: everything that the library exports. */
 void emit_entry(Glue *g, const char *name, Targets targets, bool profile);

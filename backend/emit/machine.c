@@ -24,7 +24,8 @@ typedef struct Compilation {
     bool threaded;
 } Compilation;
 
-static LLVMTargetMachineRef new_machine(const Target *target) {
+static LLVMTargetMachineRef new_machine(const Code *c) {
+    const Target *target = c->target;
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
@@ -36,7 +37,8 @@ static LLVMTargetMachineRef new_machine(const Target *target) {
     LLVMTargetRef family = NULL;
     char *error = NULL;
     REQUIRE(!LLVMGetTargetFromTriple(target->triple, &family, &error));
-    return LLVMCreateTargetMachine(family, target->triple, target->processor, "", LLVMCodeGenLevelDefault, LLVMRelocPIC,
+    LLVMCodeGenOptLevel level = c->hasty ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+    return LLVMCreateTargetMachine(family, target->triple, target->processor, "", level, LLVMRelocPIC,
                                    LLVMCodeModelDefault);
 }
 
@@ -79,7 +81,7 @@ Bytes *compile_modules(Modules modules, Form form) {
     Compilation *jobs = NEW_ARRAY(Compilation, modules.count);
     FOR_EACH(c, modules) {
         Compilation *job = &jobs[c_index];
-        *job = (Compilation){c, form, new_machine(c->target)};
+        *job = (Compilation){c, form, new_machine(c)};
         LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
         LLVMSetTarget(c->module, c->target->triple);
         LLVMSetModuleDataLayout(c->module, layout);

@@ -5,6 +5,7 @@
 #include "backend/emit/code.h"
 
 typedef LIST(Code *) Modules;
+typedef LIST(Bytes) Outputs;
 typedef enum Form { FORM_OBJECT, FORM_ASSEMBLY, FORM_LLVM } Form;
 
 /* Optimises each module on a thread of its own, and returns each in that form. The modules are gone afterwards. */

@@ -9,6 +9,7 @@
 enum {
     STEPS_PER_FUNCTION = 32,
     STEPS_WORTH_OPTIMISING = 256, /* in a longer list the kernels take the time, and LLVM's is better saved */
+    STEPS_PER_MODULE = 4096,
 };
 
 /* What a step may hand to the runtime. */
@@ -173,10 +174,12 @@ Expression emit_steps(Glue *g, Steps steps, bool planning) {
     if (steps.count <= STEPS_PER_FUNCTION)
         return emit_chunk(g, steps, planning, true);
     Expressions chunks = {0};
-    for (int first = 0; first < steps.count; first += STEPS_PER_FUNCTION) {
-        Steps chunk = {steps.items + first,
-                       steps.count - first < STEPS_PER_FUNCTION ? steps.count - first : STEPS_PER_FUNCTION};
-        PUSH(chunks, emit_chunk(g, chunk, planning, steps.count <= STEPS_WORTH_OPTIMISING));
+    bool in_parts = steps.count > STEPS_PER_MODULE && !g->profile_rows; /* a part could not refer to the rows */
+    int length = in_parts ? STEPS_PER_MODULE : STEPS_PER_FUNCTION;
+    for (int first = 0; first < steps.count; first += length) {
+        Steps chunk = {steps.items + first, steps.count - first < length ? steps.count - first : length};
+        PUSH(chunks, in_parts ? emit_part(g, chunk, planning)
+                              : emit_chunk(g, chunk, planning, steps.count <= STEPS_WORTH_OPTIMISING));
     }
     Code *c = g->c;
     Expression table = constant_global(c, constant_array(c->pointer, chunks));
