@@ -1,5 +1,6 @@
 #include "driver/stages.h"
 
+#include "ir/stage.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "support/diagnostics.h"
@@ -68,7 +69,7 @@ Stages stages_begin(Model *model, const Options *options) {
 
 static void run_pass(Stages *stages, const Pass *pass, const Options *options) {
     progress(pass->name);
-    Graph *before = LAST(*stages).graph, *after = pass->run(before, &options->passes);
+    Graph *before = LAST(*stages).graph, *after = pass_run(pass, before, &options->passes);
     add_stage(stages, pass->name, after, should_verify(options), options);
     bool needs_only_last = options->command == COMMAND_OPT || (options->command == COMMAND_COMPILE && !options->view);
     if (needs_only_last && after != before)

@@ -75,9 +75,9 @@ const void *external_data(Model *model, const Onnx__TensorProto *proto, const ch
     const char *subject = format("the external data '%s' of tensor '%s'", printable(location), printable(name));
     Bytes *file = map_get_string(&model->external_files, location);
     if (!file) {
-        file = NEW(Bytes);
+        file = NEW_LASTING(Bytes);
         *file = file_map(find_file(model, location, subject));
-        PUSH(model->mappings, *file);
+        PUSH_IN(&lasting_arena, model->mappings, *file);
         map_put_string(&model->external_files, location, file);
     }
     size_t offset = number_entry(proto, "offset", 0, subject), length = number_entry(proto, "length", size, subject);

@@ -3,6 +3,7 @@
 #include "frontend/import.h"
 
 #include "frontend/control/control.h"
+#include "ir/stage.h"
 #include "support/diagnostics.h"
 
 enum { IMPORTS_PER_NODE = 32, SPARE_IMPORTS = 200000 };
@@ -122,10 +123,10 @@ static int opset_of(const Scope *scope, const char *domain) {
 
 /* The names are copies, since the IR outlives the model. */
 static const Origin *origin_of(const Scope *scope, const Onnx__NodeProto *node) {
-    Origin *origin = NEW(Origin);
-    origin->name = scope->caller ? format("%s/%s", scope->caller->details->origin->name, node_name(node))
-                                 : format("%s", node_name(node));
-    origin->kind = format("%s", or_empty(node->op_type));
+    Origin *origin = NEW_LASTING(Origin);
+    const char *name = node_name(node);
+    origin->name = lasting_string(scope->caller ? format("%s/%s", scope->caller->details->origin->name, name) : name);
+    origin->kind = lasting_string(or_empty(node->op_type));
     return origin;
 }
 
@@ -196,6 +197,8 @@ static void require_outputs_exist(const Model *model, const Body *body) {
 }
 
 Graph *model_import(Model *model, const ImportOptions *options) {
+    StageMemory memory;
+    stage_begin(&memory);
     const Body *body = main_body(model, options->outputs);
     require_outputs_exist(model, body);
     int64_t nodes = require_supported(model, body);
@@ -205,5 +208,6 @@ Graph *model_import(Model *model, const ImportOptions *options) {
     import_inputs(&scope);
     import_outputs(&scope, import_from(&scope, 0));
     graph_prune(graph);
-    return graph;
+    model->bodies = model->tensors = (Map){0};
+    return stage_end(&memory, graph);
 }

@@ -40,6 +40,7 @@ static Model *unpack(Bytes bytes, const char *path, bool mapped) {
     refuse_other_formats(bytes);
     Model *model = NEW(Model);
     model->path = path;
+    model->external_files.arena = &lasting_arena;
     model->source = mapped ? bytes : (Bytes){0};
     model->proto = message_unpack(model, &onnx__model_proto__descriptor, bytes);
     file_unmap(model->source);

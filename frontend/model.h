@@ -20,9 +20,10 @@ struct Model {
     Bytes source;     /* the file's mapping, while it is being unpacked */
     LIST(Bytes) mappings;
     Map external_files; /* location to Bytes */
-    Map tensors;        /* TensorProto to Tensor */
-    Map bodies;         /* GraphProto or FunctionProto to Body */
     Map functions;      /* by domain, name and overload */
+    /* These last only until the end of an import. */
+    Map tensors; /* TensorProto to Tensor */
+    Map bodies;  /* GraphProto or FunctionProto to Body */
 };
 
 /* wire.c */

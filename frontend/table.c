@@ -16,7 +16,7 @@ static const Operator *const FAMILIES[] = {
 };
 
 const Operator *find_operator(const char *name) {
-    static Map by_name;
+    static Map by_name = {.arena = &lasting_arena};
     if (by_name.count == 0)
         for (int family = COUNT_OF(FAMILIES) - 1; family >= 0; family--)
             for (const Operator *row = FAMILIES[family]; row->name; row++)

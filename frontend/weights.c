@@ -66,7 +66,7 @@ static const void *elements_of(Model *model, const Onnx__TensorProto *proto, con
     if (count && field.width == width)
         return field.items;
     /* The low bytes are the element, also for float16, which is stored as its bit pattern. */
-    char *narrow = allocate(count * width);
+    char *narrow = arena_allocate(&lasting_arena, count * width);
     for (size_t i = 0; i < count; i++)
         memcpy(narrow + i * width, (const char *)field.items + i * field.width, width);
     return narrow;

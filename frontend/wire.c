@@ -73,7 +73,7 @@ static void *allocate_part(void *context, size_t bytes) {
     /* Let go of the pages that have been copied, so that the file and its copy are never both resident. */
     if (bytes >= HUGE_BYTES && model->source.size)
         madvise((void *)model->source.data, model->source.size, MADV_DONTNEED);
-    return bytes >= LARGE_BYTES ? arena_allocate(&model->weights, bytes) : allocate(bytes);
+    return arena_allocate(bytes >= LARGE_BYTES ? &model->weights : &lasting_arena, bytes);
 }
 
 static void keep_part(void *context, void *part) { (void)context, (void)part; }

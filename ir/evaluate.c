@@ -27,17 +27,13 @@ Tensor evaluate_type(Evaluator *e, const Value *value) {
     return type;
 }
 
-static void *evaluator_allocate(Evaluator *e, size_t bytes) {
-    return e->arena ? arena_allocate(e->arena, bytes) : allocate(bytes);
-}
-
 Tensor *evaluator_new(Evaluator *e, const Value *value) {
     Tensor type = evaluate_type(e, value);
     return tensor_new_in(e->arena, type.dtype, type.rank, type.dims);
 }
 
 const Tensor *evaluator_keep(Evaluator *e, Tensor view) {
-    Tensor *kept = evaluator_allocate(e, sizeof view);
+    Tensor *kept = arena_allocate(e->arena, sizeof view);
     *kept = view;
     return kept;
 }
@@ -51,7 +47,7 @@ const Tensor *evaluator_dense(Evaluator *e, const Tensor *tensor) {
 }
 
 const Tensor **evaluator_list(Evaluator *e, int count) {
-    return (const Tensor **)evaluator_allocate(e, (size_t)count * sizeof(Tensor *));
+    return (const Tensor **)arena_allocate(e->arena, (size_t)count * sizeof(Tensor *));
 }
 
 void evaluator_stop(Evaluator *e, const Node *node, const int64_t shown[MAX_SHOWN]) {

@@ -8,7 +8,7 @@
 
 /* A zeroed one is ready. */
 struct Evaluator {
-    Arena *arena; /* where new tensors go; NULL to keep them for good */
+    Arena *arena; /* where new tensors go; NULL means as tensor_new */
     Map values;   /* Value to Tensor */
     Map symbols;  /* Symbol to int64_t */
     Status status;

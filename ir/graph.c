@@ -21,11 +21,6 @@ Graph *graph_new(void) {
     return graph;
 }
 
-void graph_release(Graph *graph) {
-    arena_release(graph->body->arena);
-    graph->body = NULL;
-}
-
 const Symbol *graph_new_symbol(Graph *graph, const char *name, SymbolKind kind, Size lowest, Size highest) {
     /* The last number tried for each stem is kept under a key that no name can be: one that includes the NUL. */
     const char *unique = format("%s", name);
@@ -46,12 +41,11 @@ const Symbol *graph_new_symbol(Graph *graph, const char *name, SymbolKind kind, 
 Region *region_new(Region *parent) {
     Region *region = NEW(Region);
     region->parent = parent;
-    region->arena = parent ? parent->arena : NEW(Arena);
     return region;
 }
 
 Value *region_add_parameter(Region *region, DType dtype, Shape shape) {
-    Value *value = arena_allocate(region->arena, sizeof *value);
+    Value *value = NEW(Value);
     *value = (Value){.dtype = dtype, .shape = shape, .region = region, .index = region->parameters.count};
     PUSH(region->parameters, value);
     return value;
@@ -70,13 +64,8 @@ void node_from_draft(Node *typed, Region *region, const Node *draft) {
     primitive_infer(typed);
 }
 
-#define OWN_ITEMS(list)                                                                                                \
-    ((list).capacity = (list).count,                                                                                   \
-     (list).items = (list).count ? duplicate((const void *)(list).items, (list).count * sizeof *(list).items) : NULL)
-
 Node *node_append(const Node *typed) {
-    Node *node = arena_allocate(typed->parent->arena, sizeof *node);
-    *node = *typed;
+    Node *node = duplicate(typed, sizeof *typed);
     OWN_ITEMS(node->operands);
     OWN_ITEMS(node->attributes.order);
     OWN_ITEMS(node->attributes.folds);

@@ -33,7 +33,7 @@ typedef LIST(Value *) Values;
 /* A new list of the values first <= index < end. */
 Values values_between(Values values, int first, int end);
 
-/* The node of the model that an IR node came from. */
+/* The node of the model that an IR node came from. It lasts, and graphs share it. */
 typedef struct Origin {
     const char *name; /* "/rnns.0/LSTM" */
     const char *kind; /* "LSTM" */
@@ -80,7 +80,6 @@ struct Region {
     Nodes nodes;
     Values yields;
     Region *parent; /* the region around it; NULL for a graph's body */
-    Arena *arena;   /* holds its nodes and values. The regions of a graph share one */
 };
 
 /* The inputs are the body's parameters, and the outputs its yields. Each size of an input is a constant or one
@@ -88,7 +87,8 @@ struct Region {
 typedef struct Graph {
     Region *body;
     Strings input_names, output_names;
-    Map symbol_names; /* of those made for it, to keep them unique */
+    Map symbol_names; /* while it is being built: of those made for it, to keep them unique */
+    Arena arena;      /* holds it, once it is the result of a stage (stage.h) */
 } Graph;
 
 enum { MAX_LITERAL_SIZES = 64 };
@@ -122,8 +122,6 @@ bool value_is_all(const Value *value, double number);
 const char *value_type_text(const Value *value); /* "f32[batch, 161]" */
 
 Graph *graph_new(void);
-/* Returns the memory of its nodes and values. Literals, symbols, origins and the names of ports stay. */
-void graph_release(Graph *graph);
 /* A symbol whose name starts with `name` and is new to the graph. */
 const Symbol *graph_new_symbol(Graph *graph, const char *name, SymbolKind kind, Size lowest, Size highest);
 /* Drops the nodes, results, states and sequences that no output depends on, and counts uses.

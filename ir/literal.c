@@ -5,13 +5,12 @@
 
 #include <math.h>
 
-static Map constants, size_literals, sizes_of_constants;
-
 Value *literal_tensor(const Tensor *tensor) {
+    static Map constants = {.arena = &lasting_arena};
     tensor = tensor_intern(tensor);
     Value *value = map_get_pointer(&constants, tensor);
     if (!value) {
-        value = NEW(Value);
+        value = NEW_LASTING(Value);
         *value = (Value){.dtype = tensor->dtype, .shape = tensor_shape(tensor), .tensor = tensor};
         map_put_pointer(&constants, tensor, value);
     }
@@ -33,7 +32,7 @@ Value *literal_integer(DType dtype, int64_t number) {
 }
 
 Value *literal_integers(int count, const int64_t *numbers) {
-    const void *data = duplicate(numbers, (size_t)count * sizeof *numbers);
+    const void *data = arena_duplicate(&lasting_arena, numbers, (size_t)count * sizeof *numbers);
     return literal_tensor(tensor_over(DTYPE_I64, 1, (int64_t[]){count}, data));
 }
 
@@ -61,15 +60,17 @@ Value *literal_sizes(DType dtype, Shape shape, const Size *elements) {
     if (constant)
         return constant_of_sizes(dtype, shape, own);
 
-    static Text key;
+    static Map size_literals = {.arena = &lasting_arena};
+    static Text key = {.arena = &lasting_arena};
     key.length = 0;
     text_append(&key, (int[]){dtype, shape.rank}, 2 * sizeof(int));
     text_append(&key, (const void *)shape.dims, (size_t)shape.rank * sizeof(Size));
     text_append(&key, (const void *)own, count * sizeof(Size));
     Value *value = map_get(&size_literals, key.bytes, key.length);
     if (!value) {
-        value = NEW(Value);
-        *value = (Value){.dtype = dtype, .shape = shape, .elements = own};
+        value = NEW_LASTING(Value);
+        *value = (Value){.dtype = dtype, .shape = shape};
+        value->elements = arena_duplicate(&lasting_arena, (const void *)own, count * sizeof(Size));
         map_put(&size_literals, key.bytes, key.length, value);
     }
     return value;
@@ -103,6 +104,7 @@ static bool is_whole(const Tensor *tensor, int64_t index) {
 }
 
 static const Size *sizes_of_constant(const Tensor *tensor) {
+    static Map sizes_of_constants = {.arena = &lasting_arena};
     int64_t count = tensor_count(tensor);
     if (count > MAX_LITERAL_SIZES)
         return NULL;
@@ -112,7 +114,7 @@ static const Size *sizes_of_constant(const Tensor *tensor) {
     for (int64_t i = 0; i < count; i++)
         if (!is_whole(tensor, i))
             return NULL;
-    sizes = NEW_ARRAY(Size, count);
+    sizes = arena_allocate(&lasting_arena, (size_t)count * sizeof(Size));
     for (int64_t i = 0; i < count; i++)
         sizes[i] = size_of(tensor_integer(tensor, i));
     map_put_pointer(&sizes_of_constants, tensor, (const void *)sizes);

@@ -39,7 +39,7 @@ void add_result(Node *node, DType dtype, Shape shape) {
     for (int i = 0; i < shape.rank; i++)
         DEMAND(node, shape.dims[i]->highest >= 0 || !size_is_constant(shape.dims[i]),
                "the result has the negative size %s", size_text(shape.dims[i]));
-    Value *value = node->parent ? arena_allocate(node->parent->arena, sizeof *value) : NEW(Value);
+    Value *value = NEW(Value);
     *value = (Value){dtype, shape, .node = node, .region = node->parent, .index = node->results.count};
     PUSH(node->results, value);
 }

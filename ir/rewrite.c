@@ -208,8 +208,7 @@ Rewriter rewriter_for(const Graph *graph, RewriteRule *rule, void *context) {
     FOR_EACH(input, graph->body->parameters)
         value_visit_symbols(input, reserve_name, result);
     region_visit_nodes(graph->body, reserve_names, result);
-    return (Rewriter){
-        .builder = builder_for(result), .rule = rule, .context = context, .values = {.arena = result->body->arena}};
+    return (Rewriter){.builder = builder_for(result), .rule = rule, .context = context};
 }
 
 Graph *rewrite_body(Rewriter *r, const Graph *graph) {

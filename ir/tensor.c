@@ -10,7 +10,9 @@
 enum { LARGE_BYTES = 1 << 16, SAMPLES = 64 };
 
 static Arena large_data;
-static Map small_tensors, large_tensors; /* those interned */
+/* Those interned. */
+static Map small_tensors = {.arena = &lasting_arena};
+static Map large_tensors = {.arena = &lasting_arena};
 
 static Tensor dense_header(DType dtype, int rank, const int64_t *dims) {
     REQUIRE(rank >= 0 && rank <= MAX_RANK);
@@ -31,11 +33,8 @@ static Tensor dense_header(DType dtype, int rank, const int64_t *dims) {
 Tensor *tensor_new_in(Arena *arena, DType dtype, int rank, const int64_t *dims) {
     Tensor header = dense_header(dtype, rank, dims);
     size_t bytes = (size_t)tensor_count(&header) * (size_t)dtype_bytes(dtype);
-    Arena *home = arena || bytes < LARGE_BYTES ? arena : &large_data;
-    header.data = home ? arena_allocate(home, bytes) : allocate(bytes);
-    Tensor *tensor = arena ? arena_allocate(arena, sizeof header) : NEW(Tensor);
-    *tensor = header;
-    return tensor;
+    header.data = arena_allocate(arena ? arena : bytes < LARGE_BYTES ? &lasting_arena : &large_data, bytes);
+    return arena_duplicate(arena, &header, sizeof header);
 }
 
 Tensor *tensor_new(DType dtype, int rank, const int64_t *dims) { return tensor_new_in(NULL, dtype, rank, dims); }
@@ -48,7 +47,7 @@ Tensor *tensor_over(DType dtype, int rank, const int64_t *dims, const void *data
 
 void tensor_release_all(void) {
     arena_release(&large_data);
-    large_tensors = (Map){0};
+    large_tensors = (Map){.arena = &lasting_arena};
 }
 
 int64_t tensor_count(const Tensor *tensor) {
@@ -130,7 +129,7 @@ const Tensor *tensor_intern(const Tensor *tensor) {
             key[1] = tensor_hash(tensor);
         const Tensor *known = map_get(table, key, sizeof key);
         if (!known) {
-            known = small ? dense_copy(tensor) : duplicate(tensor, sizeof *tensor);
+            known = arena_duplicate(&lasting_arena, small ? dense_copy(tensor) : tensor, sizeof *tensor);
             map_put(table, key, sizeof key, known);
             return known;
         }

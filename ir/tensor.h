@@ -16,14 +16,14 @@ typedef struct Tensor {
     uint64_t hash;             /* when data is NULL */
 } Tensor;
 
-/* Dense, row-major and zeroed. Fails if the size overflows. */
+/* Dense, row-major and zeroed. The elements last, so that it can become a constant. Fails if the size overflows. */
 Tensor *tensor_new(DType dtype, int rank, const int64_t *dims);
 /* The same, in an arena of the caller's. NULL means as tensor_new. */
 Tensor *tensor_new_in(Arena *arena, DType dtype, int rank, const int64_t *dims);
 /* Dense, over memory that the caller keeps alive and that is aligned for the element type. */
 Tensor *tensor_over(DType dtype, int rank, const int64_t *dims, const void *data);
 
-/* One tensor for all that are equal. Large data is neither copied nor, as a rule, read in full. */
+/* One tensor for all that are equal. Large data is neither copied nor, as a rule, read in full, so it must last. */
 const Tensor *tensor_intern(const Tensor *tensor);
 
 /* Returns the memory of every large tensor that tensor_new made. None of them may be read afterwards. */

@@ -3,6 +3,7 @@
 #include "ir/verify.h"
 
 #include "ir/primitive.h"
+#include "ir/stage.h"
 #include "support/diagnostics.h"
 
 typedef struct Verifier {
@@ -152,6 +153,8 @@ static void verify_graph(void *argument) {
 }
 
 void graph_verify(const Graph *graph, const char *stage) {
+    StageMemory memory;
+    stage_begin(&memory);
     Verifier v = {.graph = graph, .region = graph->body};
     const char *error = attempt(verify_graph, &v);
     if (error && v.node)
@@ -159,4 +162,5 @@ void graph_verify(const Graph *graph, const char *stage) {
              error);
     if (error)
         fail("the IR is invalid after %s: %s", stage, error);
+    stage_end(&memory, NULL);
 }

@@ -220,7 +220,7 @@ Graph *choose_layouts(Graph *graph, const PassOptions *options) {
     region_visit_nodes(graph->body, note_rearranging, &found);
     if (!found)
         return graph;
-    Map pinned = {.arena = graph->body->arena};
+    Map pinned = {0};
     find_pinned(&pinned, graph->body);
     return rewrite_graph(graph, choose_layout, &pinned);
 }

@@ -24,6 +24,9 @@ typedef struct Pass {
     PassFunction *run;
 } Pass;
 
+/* Runs the pass as a stage (ir/stage.h). The result is the same graph, or one that shares no memory with it. */
+Graph *pass_run(const Pass *pass, Graph *graph, const PassOptions *options);
+
 /* NULL if there is none of that name. */
 const Pass *pass_named(const char *name);
 

@@ -1,4 +1,5 @@
 /* The order of the passes. */
+#include "ir/stage.h"
 #include "passes/passes.h"
 
 /* In the order of their first rows. docs/passes.md says what each does. */
@@ -34,6 +35,14 @@ const Pass PIPELINE[] = {
     {NULL, NULL},
 };
 /* clang-format on */
+
+Graph *pass_run(const Pass *pass, Graph *graph, const PassOptions *options) {
+    StageMemory memory;
+    stage_begin(&memory);
+    const Graph *result = pass->run(graph, options);
+    Graph *saved = stage_end(&memory, result == graph ? NULL : result);
+    return saved ? saved : graph;
+}
 
 const Pass *pass_named(const char *name) {
     for (const Pass *pass = PIPELINE; pass->name; pass++)

@@ -56,7 +56,7 @@ static void follow(Search *s, const Value *value) {
 }
 
 Map find_sensitive_values(const Graph *graph) {
-    Search s = {.marked = {.arena = graph->body->arena}};
+    Search s = {0};
     region_visit_nodes(graph->body, start_from, &s);
     while (s.pending.count)
         follow(&s, s.pending.items[--s.pending.count]);

@@ -16,22 +16,27 @@ static const size_t LARGEST_PIECE = BLOCK_BYTES / 8;
 #endif
 
 typedef struct ArenaBlock {
-    struct ArenaBlock *next;
+    struct ArenaBlock *next, **link; /* the link is what points to this one */
     _Alignas(ALIGNMENT) char bytes[];
 } ArenaBlock;
 
-static Arena process_arena;
+Arena lasting_arena;
+static Arena *current_arena = &lasting_arena;
 
 static char *add_block(Arena *arena, size_t bytes) {
     ArenaBlock *block = bytes < SIZE_MAX / 2 ? calloc(1, sizeof(ArenaBlock) + bytes) : NULL;
     if (!block)
         fail("out of memory: could not get %zu bytes", bytes);
     block->next = arena->blocks;
+    block->link = &arena->blocks;
+    if (block->next)
+        block->next->link = &block->next;
     arena->blocks = block;
     return block->bytes;
 }
 
 void *arena_allocate(Arena *arena, size_t bytes) {
+    arena = arena ? arena : current_arena;
     if (bytes >= LARGEST_PIECE)
         return add_block(arena, bytes);
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -44,6 +49,23 @@ void *arena_allocate(Arena *arena, size_t bytes) {
     return result;
 }
 
+void *arena_duplicate(Arena *arena, const void *source, size_t bytes) {
+    void *copy = arena_allocate(arena, bytes);
+    if (bytes)
+        memcpy(copy, source, bytes);
+    return copy;
+}
+
+void arena_discard(void *piece, size_t bytes) {
+    if (!piece || bytes < LARGEST_PIECE)
+        return;
+    ArenaBlock *block = (ArenaBlock *)((char *)piece - offsetof(ArenaBlock, bytes));
+    *block->link = block->next;
+    if (block->next)
+        block->next->link = block->link;
+    free(block);
+}
+
 void arena_release(Arena *arena) {
     while (arena->blocks) {
         ArenaBlock *block = arena->blocks;
@@ -53,11 +75,14 @@ void arena_release(Arena *arena) {
     *arena = (Arena){0};
 }
 
-void *allocate(size_t bytes) { return arena_allocate(&process_arena, bytes); }
+Arena *arena_current(void) { return current_arena; }
 
-void *duplicate(const void *source, size_t bytes) {
-    void *copy = allocate(bytes);
-    if (bytes)
-        memcpy(copy, source, bytes);
-    return copy;
+Arena *arena_switch(Arena *arena) {
+    Arena *previous = current_arena;
+    current_arena = arena;
+    return previous;
 }
+
+void *allocate(size_t bytes) { return arena_allocate(current_arena, bytes); }
+
+void *duplicate(const void *source, size_t bytes) { return arena_duplicate(current_arena, source, bytes); }

@@ -1,5 +1,7 @@
 #include "support/diagnostics.h"
 
+#include "support/arena.h"
+
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,7 +49,9 @@ void warn(const char *pattern, ...) {
 const char *attempt(void (*action)(void *argument), void *argument) {
     jmp_buf here;
     jmp_buf *outer = innermost_attempt;
+    Arena *arena = arena_current();
     if (setjmp(here)) {
+        arena_switch(arena); /* an abandoned stage's arena is never released, so the message stays */
         innermost_attempt = outer;
         return caught_message;
     }

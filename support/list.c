@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-void *list_make_room(void *items, int count, int *capacity, size_t item_bytes) {
+void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
     if (count < *capacity)
         return items;
     *capacity = count ? 2 * count : 2;
-    void *larger = allocate((size_t)*capacity * item_bytes);
+    void *larger = arena_allocate(arena, (size_t)*capacity * item_bytes);
     if (count)
         memcpy(larger, items, (size_t)count * item_bytes);
     return larger;

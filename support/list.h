@@ -11,10 +11,12 @@
     }
 
 /* The item is evaluated first, so computing it may itself push to the list. */
-#define PUSH(list, ...)                                                                                                \
+#define PUSH(list, ...) PUSH_IN(NULL, list, __VA_ARGS__)
+/* For a list that outlives the current arena. */
+#define PUSH_IN(arena, list, ...)                                                                                      \
     ({                                                                                                                 \
         __typeof__(*(list).items) pushed_ = __VA_ARGS__;                                                               \
-        (list).items = list_make_room((list).items, (list).count, &(list).capacity, sizeof pushed_);                   \
+        (list).items = list_make_room(arena, (list).items, (list).count, &(list).capacity, sizeof pushed_);            \
         (list).items[(list).count++] = pushed_;                                                                        \
         (void)0;                                                                                                       \
     })
@@ -25,11 +27,16 @@
         for (__typeof__(*(list).items) item = (item##_broke = 1, (list).items[item##_index]); item##_broke;            \
              item##_broke = 0)
 
+/* Gives the list its own items, in the current arena and with no room to spare. */
+#define OWN_ITEMS(list)                                                                                                \
+    ((list).capacity = (list).count,                                                                                   \
+     (list).items = (list).count ? duplicate((const void *)(list).items, (list).count * sizeof *(list).items) : NULL)
+
 #define LAST(list) ((list).items[(list).count - 1])
 
 typedef LIST(int) Integers;
 typedef LIST(const char *) Strings;
 
-void *list_make_room(void *items, int count, int *capacity, size_t item_bytes);
+void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes);
 
 #endif

@@ -1,13 +1,19 @@
 #include "support/map.h"
 
 #include "support/arena.h"
+#include "support/diagnostics.h"
 
 #include <string.h>
 
+/* Most keys are addresses, which lie in the entry itself. */
 typedef struct MapEntry {
-    uint64_t hash;
-    const void *key, *value;
-    size_t key_bytes;
+    uint32_t hash; /* 0 if the entry is empty */
+    uint32_t key_bytes;
+    union {
+        char bytes[sizeof(void *)];
+        const void *copy; /* of a longer one */
+    } key;
+    const void *value;
 } MapEntry;
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -28,43 +34,52 @@ uint64_t hash_bytes(const void *bytes, size_t count, uint64_t seed) {
     return mix(mix(hash, word), 0);
 }
 
-/* The entry that holds the key, or the empty one where it belongs. */
-static MapEntry *find(const Map *map, uint64_t hash, const void *key, size_t key_bytes) {
-    for (size_t i = hash;; i++) {
-        MapEntry *entry = &map->entries[i & (map->capacity - 1)];
-        if (!entry->key || (entry->hash == hash && entry->key_bytes == key_bytes &&
-                            (!key_bytes || memcmp(entry->key, key, key_bytes) == 0)))
-            return entry;
-    }
+static uint32_t hash_key(const void *key, size_t key_bytes) {
+    REQUIRE(key_bytes <= UINT32_MAX);
+    return (uint32_t)hash_bytes(key, key_bytes, 0) | (uint32_t)1 << 31;
 }
 
-static void *map_allocate(const Map *map, size_t bytes) {
-    return map->arena ? arena_allocate(map->arena, bytes) : allocate(bytes);
+static const void *key_of(const MapEntry *entry) {
+    return entry->key_bytes <= sizeof entry->key ? entry->key.bytes : entry->key.copy;
+}
+
+/* The entry that holds the key, or the empty one where it belongs. */
+static MapEntry *find(const Map *map, uint32_t hash, const void *key, size_t key_bytes) {
+    for (size_t i = hash;; i++) {
+        MapEntry *entry = &map->entries[i & (map->capacity - 1)];
+        if (!entry->hash || (entry->hash == hash && entry->key_bytes == key_bytes &&
+                             (!key_bytes || memcmp(key_of(entry), key, key_bytes) == 0)))
+            return entry;
+    }
 }
 
 static void grow(Map *map) {
     Map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 8;
-    map->entries = map_allocate(map, map->capacity * sizeof(MapEntry));
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.entries[i].key)
-            *find(map, old.entries[i].hash, old.entries[i].key, old.entries[i].key_bytes) = old.entries[i];
+    map->entries = arena_allocate(map->arena, map->capacity * sizeof(MapEntry));
+    for (size_t i = 0; i < old.capacity; i++) {
+        const MapEntry *entry = &old.entries[i];
+        if (entry->hash)
+            *find(map, entry->hash, key_of(entry), entry->key_bytes) = *entry;
+    }
+    arena_discard(old.entries, old.capacity * sizeof(MapEntry));
 }
 
 void *map_get(const Map *map, const void *key, size_t key_bytes) {
-    return map->count ? (void *)find(map, hash_bytes(key, key_bytes, 0), key, key_bytes)->value : NULL;
+    return map->count ? (void *)find(map, hash_key(key, key_bytes), key, key_bytes)->value : NULL;
 }
 
 void map_put(Map *map, const void *key, size_t key_bytes, const void *value) {
     if (4 * map->count >= 3 * map->capacity)
         grow(map);
-    uint64_t hash = hash_bytes(key, key_bytes, 0);
+    uint32_t hash = hash_key(key, key_bytes);
     MapEntry *entry = find(map, hash, key, key_bytes);
-    if (!entry->key) {
-        void *copy = map_allocate(map, key_bytes);
-        if (key_bytes)
-            memcpy(copy, key, key_bytes);
-        *entry = (MapEntry){.hash = hash, .key = copy, .key_bytes = key_bytes};
+    if (!entry->hash) {
+        *entry = (MapEntry){hash, (uint32_t)key_bytes};
+        if (key_bytes > sizeof entry->key)
+            entry->key.copy = arena_duplicate(map->arena, key, key_bytes);
+        else if (key_bytes)
+            memcpy(entry->key.bytes, key, key_bytes);
         map->count++;
     }
     entry->value = value;

@@ -1,5 +1,5 @@
 /* A hash table whose keys are runs of bytes. A zeroed map is empty, and a missing key gives NULL.
- * It cannot be iterated, so no result depends on addresses. */
+ * It cannot be iterated, so no result depends on addresses. Putting into a map makes its copies invalid. */
 #ifndef ENCC_SUPPORT_MAP_H
 #define ENCC_SUPPORT_MAP_H
 
@@ -9,7 +9,7 @@
 typedef struct Map {
     struct MapEntry *entries;
     size_t count, capacity;
-    struct Arena *arena; /* where its memory comes from; NULL to keep it for good */
+    struct Arena *arena; /* where its memory comes from; NULL for the current one */
 } Map;
 
 void *map_get(const Map *map, const void *key, size_t key_bytes);

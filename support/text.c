@@ -9,7 +9,7 @@ static void reserve(Text *text, size_t more) {
     if (text->length + more < text->capacity)
         return;
     text->capacity = 2 * text->length + more + 1;
-    char *larger = allocate(text->capacity);
+    char *larger = arena_allocate(text->arena, text->capacity);
     if (text->length)
         memcpy(larger, text->bytes, text->length);
     text->bytes = larger;
@@ -54,6 +54,8 @@ char *format(const char *pattern, ...) {
     va_end(arguments);
     return string;
 }
+
+const char *lasting_string(const char *string) { return arena_duplicate(&lasting_arena, string, strlen(string) + 1); }
 
 bool same_string(const char *a, const char *b) { return strcmp(a, b) == 0; }
 

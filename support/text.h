@@ -12,6 +12,7 @@
 typedef struct Text {
     char *bytes;
     size_t length, capacity;
+    struct Arena *arena; /* where its memory comes from; NULL for the current one */
 } Text;
 
 void text_append(Text *text, const void *bytes, size_t count);
@@ -21,6 +22,8 @@ const char *text_string(const Text *text);
 /* printf into a new string. */
 char *format(const char *pattern, ...) PRINTF_LIKE(1);
 char *format_list(const char *pattern, va_list arguments);
+/* A copy in the lasting arena. */
+const char *lasting_string(const char *string);
 
 bool same_string(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);

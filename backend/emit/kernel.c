@@ -1,18 +1,20 @@
 /* What tells kernels apart, and what they take as arguments. */
 #include "backend/emit/kernel.h"
 
+/* Valid until the next call. */
 static Sizes all_sizes(const Computation *computation) {
-    Sizes sizes = {0};
+    static Sizes sizes;
+    sizes.count = 0;
     for (int axis = 0; axis < computation->shape.rank; axis++) {
-        PUSH(sizes, computation->shape.dims[axis]);
+        PUSH_IN(&lasting_arena, sizes, computation->shape.dims[axis]);
         FOR_EACH(load, computation->loads)
-            PUSH(sizes, load.view.strides[axis]);
+            PUSH_IN(&lasting_arena, sizes, load.view.strides[axis]);
         FOR_EACH(store, computation->stores)
-            PUSH(sizes, store.view.strides[axis]);
+            PUSH_IN(&lasting_arena, sizes, store.view.strides[axis]);
     }
     if (computation->index_limit) {
-        PUSH(sizes, computation->index_stride);
-        PUSH(sizes, computation->index_limit);
+        PUSH_IN(&lasting_arena, sizes, computation->index_stride);
+        PUSH_IN(&lasting_arena, sizes, computation->index_limit);
     }
     return sizes;
 }
@@ -60,12 +62,13 @@ static void append_formula(Text *key, const Region *formula) {
 }
 
 Text kernel_key(const Computation *computation) {
-    Text key = {0};
+    static Text key = {.arena = &lasting_arena};
+    key.length = 0;
     text_print(&key, "%d %u %d %d %d;", computation->shape.rank, computation->reduced, computation->products,
                computation->product_dtype, computation->ordered);
     append_accesses(&key, computation->loads);
     append_accesses(&key, computation->stores);
-    Sizes all = all_sizes(computation), varying = kernel_sizes(computation);
+    Sizes varying = kernel_sizes(computation), all = all_sizes(computation);
     FOR_EACH(size, all) {
         append_number(&key, position_among(varying, size));
         append_number(&key, size_is_constant(size) ? size->constant : 0);

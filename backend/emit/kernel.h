@@ -11,7 +11,7 @@
 /* The sizes among the arguments, in order. */
 Sizes kernel_sizes(const Computation *computation);
 
-/* Equal for computations that one kernel serves. */
+/* Equal for computations that one kernel serves. Valid until the next call. */
 Text kernel_key(const Computation *computation);
 
 /* How many independent units a nest has (runtime/program.h). */

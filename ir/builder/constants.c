@@ -7,7 +7,8 @@ static const double MAX_REGION_WORK = 5e7, MAX_MATMUL_WORK = 1e10, WORK_PER_NODE
 
 /* Each fold may enlarge a large constant only a little, but a chain of them would do so without end. */
 enum { MAX_ENLARGEMENTS = 4 };
-static Map enlargements; /* for a literal: the most that any chain of folds before it has made */
+/* For a literal: the most that any chain of folds before it has made. */
+static Map enlargements = {.arena = &lasting_arena};
 
 typedef struct Survey {
     bool foldable;
@@ -133,6 +134,7 @@ Values fold_constants(const Node *node) {
     for (int i = 0; !e.status && i < node->results.count; i++)
         PUSH(literals, literal_tensor(results[i]));
     for (int i = 0; survey.enlargements && i < literals.count; i++)
-        map_put_pointer(&enlargements, literals.items[i], duplicate(&survey.enlargements, sizeof(int)));
+        map_put_pointer(&enlargements, literals.items[i],
+                        arena_duplicate(&lasting_arena, &survey.enlargements, sizeof(int)));
     return literals;
 }

@@ -9,9 +9,7 @@ typedef struct Known {
     const Region *scope; /* NULL for literals */
 } Known;
 
-Builder builder_for(Graph *graph) {
-    return (Builder){.graph = graph, .region = graph->body, .known = {.arena = graph->body->arena}};
-}
+Builder builder_for(Graph *graph) { return (Builder){.graph = graph, .region = graph->body}; }
 
 void build_fail(const Builder *b, const char *pattern, ...) {
     va_list arguments;
@@ -28,7 +26,7 @@ void require_axis(const Builder *b, const Value *x, int axis) {
 
 /* Valid until the next call. */
 static const Text *key_of(const Node *node) {
-    static Text key;
+    static Text key = {.arena = &lasting_arena};
     key.length = 0;
     if (node->op == OP_CHECK)
         node_append_key(&(Node){OP_CHECK, {.condition = node->attributes.condition}}, &key);
@@ -47,7 +45,7 @@ static const Known *recall(const Builder *b, const Node *node) {
 static Values remember(Builder *b, const Node *node, Values results, const Region *scope) {
     if (!node->regions[0]) {
         const Text *key = key_of(node);
-        Known *known = arena_allocate(b->graph->body->arena, sizeof *known);
+        Known *known = NEW(Known);
         *known = (Known){results, scope};
         map_put(&b->known, key->bytes, key->length, known);
     }

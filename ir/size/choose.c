@@ -38,7 +38,7 @@ static Size extreme(AtomKind kind, Size a, Size b) {
 static Size extreme_by_number(Size a, Size b, Size kind) { return extreme((AtomKind)kind->constant, a, b); }
 
 static Size remembered_extreme(AtomKind kind, Size a, Size b) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     if (size_is_constant(a) && size_is_constant(b))
         return (a->constant > b->constant) == (kind == ATOM_MAX) ? a : b;
     bool swap = size_order(a, b) > 0;
@@ -72,7 +72,7 @@ static Size at_most(Size a, Size b, Size unused) {
 }
 
 Size size_at_most(Size a, Size b) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     if (size_is_constant(a) && size_is_constant(b))
         return size_of(a->constant <= b->constant);
     return size_remember(&results, at_most, a, b, NULL);
@@ -103,7 +103,7 @@ static Size equal(Size a, Size b, Size unused) {
 }
 
 Size size_equal(Size a, Size b) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     if (a == b || (size_is_constant(a) && size_is_constant(b)))
         return size_of(a == b);
     return size_remember(&results, equal, a, b, NULL);
@@ -169,7 +169,7 @@ static Size choose(Size condition, Size yes, Size no) {
 }
 
 Size size_select(Size condition, Size yes, Size no) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     if (size_is_constant(condition) || yes == no)
         return condition->constant ? yes : no;
     return size_remember(&results, choose, condition, yes, no);

@@ -138,7 +138,7 @@ static Size divide(Size a, Size b, Size unused) {
 }
 
 Size size_divide(Size a, Size b) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     if (size_is(b, 1))
         return a;
     if (size_is(a, 0) || size_is(b, 0))

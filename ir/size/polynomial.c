@@ -123,22 +123,24 @@ static void summarise(struct SizeForm *form) {
 /* The terms of the size being made. Every function that fills it empties it again through `intern`. */
 static LIST(Term) pending;
 
+static void add_pending(Term term) { PUSH_IN(&lasting_arena, pending, term); }
+
 static Size intern(int64_t constant) {
-    static Map forms;
+    static Map forms = {.arena = &lasting_arena};
     static LIST(int64_t) key;
     key.count = 0;
-    PUSH(key, constant);
+    PUSH_IN(&lasting_arena, key, constant);
     FOR_EACH(term, pending) {
-        PUSH(key, term.coefficient);
-        PUSH(key, (int64_t)(intptr_t)term.atoms);
+        PUSH_IN(&lasting_arena, key, term.coefficient);
+        PUSH_IN(&lasting_arena, key, (int64_t)(intptr_t)term.atoms);
     }
     size_t key_bytes = sizeof(int64_t) * (size_t)key.count;
     struct SizeForm *form = map_get(&forms, key.items, key_bytes);
     if (!form) {
-        form = NEW(struct SizeForm);
+        form = NEW_LASTING(struct SizeForm);
         *form = (struct SizeForm){.constant = constant, .term_count = pending.count};
         if (pending.count)
-            form->terms = duplicate(pending.items, sizeof(Term) * (size_t)pending.count);
+            form->terms = arena_duplicate(&lasting_arena, pending.items, sizeof(Term) * (size_t)pending.count);
         summarise(form);
         map_put(&forms, key.items, key_bytes, form);
     }
@@ -148,11 +150,11 @@ static Size intern(int64_t constant) {
 
 /* Lists of atoms are interned too, so that a term's list identifies it. */
 static Term term_new(int64_t coefficient, int atom_count, const Atom *const *atoms) {
-    static Map lists;
+    static Map lists = {.arena = &lasting_arena};
     size_t bytes = sizeof(const Atom *) * (size_t)atom_count;
     const Atom *const *list = map_get(&lists, (const void *)atoms, bytes);
     if (!list) {
-        list = duplicate((const void *)atoms, bytes);
+        list = arena_duplicate(&lasting_arena, (const void *)atoms, bytes);
         map_put(&lists, (const void *)atoms, bytes, (const void *)list);
     }
     return (Term){coefficient, atom_count, list};
@@ -163,7 +165,7 @@ Size size_of(int64_t number) { return intern(number); }
 Size size_of_term(int64_t coefficient, int atom_count, const Atom *const *atoms) {
     if (!atom_count || !coefficient)
         return size_of(coefficient);
-    PUSH(pending, term_new(coefficient, atom_count, atoms));
+    add_pending(term_new(coefficient, atom_count, atoms));
     return intern(0);
 }
 
@@ -180,18 +182,19 @@ static int height_above(const Size *sizes, int count) {
 }
 
 Size size_of_atom(AtomKind kind, Size first, Size second, Size third) {
-    static Map records[ATOM_SELECT + 1];
+    static Map records = {.arena = &lasting_arena};
     Size operands[3] = {first, second, third};
-    AtomRecord *record = map_get(&records[kind], (const void *)operands, sizeof operands);
+    const intptr_t key[] = {kind, (intptr_t)first, (intptr_t)second, (intptr_t)third};
+    AtomRecord *record = map_get(&records, key, sizeof key);
     if (!record) {
-        record = NEW(AtomRecord);
+        record = NEW_LASTING(AtomRecord);
         record->atom = (Atom){.kind = kind, .operands = {first, second, third}};
         Range range = atom_range(&record->atom);
         record->lowest = range.lowest;
         record->highest = range.highest;
         record->height = height_above(operands, 3);
         record->running = first->running || (second && second->running) || (third && third->running);
-        map_put(&records[kind], (const void *)operands, sizeof operands, record);
+        map_put(&records, key, sizeof key, record);
     }
     const Atom *atom = &record->atom;
     return record->lowest == record->highest ? size_of(record->lowest) : size_of_term(1, 1, &atom);
@@ -199,14 +202,14 @@ Size size_of_atom(AtomKind kind, Size first, Size second, Size third) {
 
 const Symbol *symbol_new(const char *name, SymbolKind kind, Size lowest, Size highest) {
     static int serial;
-    Symbol *symbol = NEW(Symbol);
-    *symbol = (Symbol){.name = name, .kind = kind, .lowest = lowest, .highest = highest};
+    Symbol *symbol = NEW_LASTING(Symbol);
+    *symbol = (Symbol){.name = lasting_string(name), .kind = kind, .lowest = lowest, .highest = highest};
     if (!lowest)
         symbol->lowest = size_of(kind == SYMBOL_PLANNED ? -SIZE_LIMIT : 0);
     if (!highest)
         symbol->highest = size_of(SIZE_LIMIT);
 
-    AtomRecord *record = NEW(AtomRecord);
+    AtomRecord *record = NEW_LASTING(AtomRecord);
     record->atom = (Atom){.kind = ATOM_SYMBOL, .symbol = symbol};
     record->lowest = greater(symbol->lowest->lowest, -SIZE_LIMIT);
     record->highest = greater(record->lowest, lesser(symbol->highest->highest, SIZE_LIMIT));
@@ -246,7 +249,7 @@ static Size combine(Size a, int64_t a_factor, Size b, int64_t b_factor, bool *ov
         int64_t from_b = order >= 0 ? b->terms[j++].coefficient : 0;
         term.coefficient = wrapped_sum(from_a, a_factor, from_b, b_factor, overflow);
         if (term.coefficient)
-            PUSH(pending, term);
+            add_pending(term);
     }
     return intern(wrapped_sum(a->constant, a_factor, b->constant, b_factor, overflow));
 }
@@ -270,7 +273,7 @@ static Size multiply(Size a, Size b, bool *overflow) {
         return with_constants;
     for (int i = 0; i < a->term_count; i++)
         for (int j = 0; j < b->term_count; j++)
-            PUSH(pending, term_product(&a->terms[i], &b->terms[j], overflow));
+            add_pending(term_product(&a->terms[i], &b->terms[j], overflow));
     qsort(pending.items, (size_t)pending.count, sizeof(Term), sorting_order);
     int kept = 0;
     FOR_EACH(term, pending) {
@@ -324,7 +327,7 @@ int64_t size_content(Size a) {
 
 Size size_shrink(Size a, int64_t divisor) {
     for (int i = 0; i < a->term_count; i++)
-        PUSH(pending, (Term){a->terms[i].coefficient / divisor, a->terms[i].atom_count, a->terms[i].atoms});
+        add_pending((Term){a->terms[i].coefficient / divisor, a->terms[i].atom_count, a->terms[i].atoms});
     return intern(floor_divide(a->constant, divisor));
 }
 
@@ -364,11 +367,11 @@ Split size_split(Size a, const Atom *atom) {
         if (term->atom_count == 1)
             alone = term->coefficient;
         else
-            PUSH(pending, term_new(term->coefficient, term->atom_count - 1, others));
+            add_pending(term_new(term->coefficient, term->atom_count - 1, others));
     }
     Size factor = intern(alone);
     for (int i = 0; i < a->term_count; i++)
         if (position_in(&a->terms[i], atom) < 0)
-            PUSH(pending, a->terms[i]);
+            add_pending(a->terms[i]);
     return (Split){atom, factor, intern(a->constant)};
 }

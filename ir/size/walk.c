@@ -221,7 +221,7 @@ static Size find_bound(Size a, Size side, Size unused) {
 }
 
 static Size bound(Size a, int side) {
-    static Map results;
+    static Map results = {.arena = &lasting_arena};
     return a->running ? size_remember(&results, find_bound, a, size_of(side), NULL) : a;
 }
 

@@ -122,10 +122,10 @@ static const char *elements_text(const Tensor *tensor) {
 
 /* Most weights pass unchanged from one dump to the next, so their hashes are kept. */
 static const char *hash_text(const Tensor *tensor) {
-    static Map hashes;
+    static Map hashes = {.arena = &lasting_arena};
     const char *text = map_get_pointer(&hashes, tensor);
     if (!text) {
-        text = format("hash 0x%016" PRIx64, tensor->data ? tensor_hash(tensor) : tensor->hash);
+        text = lasting_string(format("hash 0x%016" PRIx64, tensor->data ? tensor_hash(tensor) : tensor->hash));
         map_put_pointer(&hashes, tensor, text);
     }
     return text;

@@ -133,7 +133,7 @@ static bool fold_node(Rewriter *r, Node *node, Values operands) {
 }
 
 Graph *fold_affine(Graph *graph, const PassOptions *options) {
-    Folder f = {.sensitive = find_sensitive_values(graph), .shared = {.arena = graph->body->arena}};
+    Folder f = {.sensitive = find_sensitive_values(graph)};
     f.narrows = options->weights != WEIGHTS_AS_GIVEN;
     return rewrite_graph(graph, fold_node, &f);
 }

@@ -9,11 +9,6 @@ static void print_and_parse(void *graph) {
     Graph *again = graph_parse((Bytes){text, strlen(text)});
     if (!same_string(text, graph_text(again)))
         fail("this text:\n%s\nprints as:\n%s", text, graph_text(again));
-    graph_release(again);
 }
 
-void fuzz_read(Bytes bytes) {
-    Graph *graph = graph_parse(bytes);
-    must_succeed(print_and_parse, graph);
-    graph_release(graph);
-}
+void fuzz_read(Bytes bytes) { must_succeed(print_and_parse, graph_parse(bytes)); }

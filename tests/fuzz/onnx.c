@@ -1,5 +1,6 @@
 /* Whatever imports is a valid graph. */
 #include "frontend/frontend.h"
+#include "ir/stage.h"
 #include "ir/verify.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -7,16 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
-from harness import ENCC, Builder, Library, assert_close, normal, reference, save, scratch, tool
+from harness import ENCC, Builder, Feed, Library, assert_close, normal, reference, save, scratch, tool
+from harness.builder import Array
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 METER = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(f"{usage.ru_utime + usage.ru_stime:.1f} s of processor time, with {usage.ru_maxrss >> 10} MiB")
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
 """
 
 
@@ -46,20 +47,42 @@ def unrolled(g: Builder, x: str, nodes: int) -> str:
 GRAPHS: dict[str, Callable[[Builder, str, int], str]] = {f.__name__: f for f in (chain, layers, branches, unrolled)}
 
 
+def softmax(x: Array) -> Array:
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+OPERATORS: dict[str, Callable[..., Array]] = {
+    "Add": np.add, "Mul": np.multiply, "MatMul": np.matmul, "Tanh": np.tanh, "Softmax": softmax,
+    "Relu": lambda x: np.maximum(x, 0), "Concat": lambda *parts: np.concatenate(parts, 1),
+}  # fmt: skip
+
+
+def computed_by_numpy(g: Builder, feed: Feed) -> list[Array]:
+    """ONNX Runtime takes minutes to load the larger graphs."""
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in g.graph.initializer} | dict(feed)
+    for node in g.graph.node:
+        values[node.output[0]] = OPERATORS[node.op_type](*(values[name] for name in node.input))
+    return [values[output.name] for output in g.graph.output]
+
+
+def compile_cost(path: Path) -> tuple[float, int]:
+    """Processor time in seconds, and peak memory in bytes. The library is left beside the model."""
+    command = [ENCC, path, "-o", path.with_suffix(".so"), "--target", "native"]
+    seconds, peak = tool(sys.executable, "-S", "-c", METER, *command).stdout.split()
+    return float(seconds), int(peak)
+
+
 def compile_measured(title: str, path: Path) -> Library:
-    library = path.with_suffix(".so")
-    figures = tool(sys.executable, "-S", "-c", METER, ENCC, path, "-o", library, "--target", "native").stdout
-    print(f"{title}: compiles in {figures.strip()}", flush=True)
-    return Library(library)
+    seconds, peak = compile_cost(path)
+    print(f"{title}: compiles in {seconds:.1f} s of processor time, with {peak >> 20} MiB", flush=True)
+    return Library(path.with_suffix(".so"))
 
 
 def many_nodes(name: str, nodes: int) -> None:
     g, feed = Builder(), {"x": normal(3, 8)}
     g.output(GRAPHS[name](g, g.input("x", ["batch", 8]), nodes))
-    path = save(g)
-    results = compile_measured(f"{name}, {nodes} nodes", path).run(feed)
-    if nodes <= 10_000:  # ONNX Runtime takes minutes to load the larger ones
-        assert_close(results, reference(path, feed))
+    assert_close(compile_measured(f"{name}, {nodes} nodes", save(g)).run(feed), computed_by_numpy(g, feed))
 
 
 def large_weights() -> None:

@@ -77,7 +77,7 @@ static Graph *run_passes(const Case *c, Graph *graph) {
     FOR_EACH(name, names) {
         if (!pass_named(name))
             fail("there is no pass '%s'", name);
-        graph = pass_named(name)->run(graph, &options);
+        graph = pass_run(pass_named(name), graph, &options);
         graph_verify(graph, name);
     }
     return graph;

@@ -3,6 +3,7 @@
  * `build/tests/random_graphs_test COUNT` tries more of them. */
 #include "ir/build.h"
 #include "ir/evaluate.h"
+#include "ir/stage.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -177,7 +178,7 @@ static void test_random_graphs(void **state) {
         Evaluation want = evaluate_graph(graph, (Tensors){&input, 1}, note_magnitude, &magnitude);
         assert_int_equal(want.status, STATUS_OK);
         for (int i = seed % 2; i < COUNT_OF(PASSES); i++) {
-            Graph *next = pass_named(PASSES[i])->run(graph, &(PassOptions){0});
+            Graph *next = pass_run(pass_named(PASSES[i]), graph, &(PassOptions){0});
             graph_verify(next, PASSES[i]);
             Evaluation got = evaluate_graph(next, (Tensors){&input, 1}, NULL, NULL);
             if (got.status || !agree(want.outputs.items[0], got.outputs.items[0], magnitude))
