@@ -23,6 +23,7 @@ enum {
     SWEEP_WEIGHT_BYTES = 96 << 10, /* for each cached row: less is read too fast for the sweep to repay its calls */
     SWEEP_CACHED_ROWS = 2,         /* more rows than this hide the reading of weights that are in the cache */
     SWEEP_MAX_THREADS = 3,         /* its threads follow each other, so more would only wait */
+    SWEEP_NARROW_ROWS = 4, /* below AVX-512, threads that wait for each other lose more with more rows than they save */
 };
 
 static inline bool fits_cache(int64_t bytes) { return bytes <= encc_cache_bytes() * 3 / 4; }
@@ -45,8 +46,9 @@ static inline bool is_worth_sweeping(int64_t rows, int64_t weight_bytes) {
 }
 
 /* Whether that many threads should sweep, or each work on its own columns, which then stay in its cache. */
-static inline bool threads_should_sweep(int threads, int64_t weight_bytes) {
-    return threads == 1 || (threads <= SWEEP_MAX_THREADS && comes_from_afar(weight_bytes, threads));
+static inline bool threads_should_sweep(int threads, int64_t rows, int64_t weight_bytes, int vector_bytes) {
+    return threads == 1 || (threads <= SWEEP_MAX_THREADS && (rows <= SWEEP_NARROW_ROWS || vector_bytes >= 64) &&
+                            comes_from_afar(weight_bytes, threads));
 }
 
 enum {

@@ -152,7 +152,8 @@ void KERNEL(sweep)(Frame *frame, const Panel *panel) {
     /* Rows only leave, or only join, so an equal count means the same rows. */
     int64_t *rows_ahead = (int64_t *)panel->memory;
     job.has_head_start = panel->position != panel->first_step && *rows_ahead == job.row_count;
-    job.gives_head_start = panel->position != panel->last_step && threads_should_sweep(threads, weight_bytes);
+    job.gives_head_start =
+        panel->position != panel->last_step && threads_should_sweep(threads, job.row_count, weight_bytes, VECTOR_BYTES);
     job.streams = comes_from_afar(weight_bytes, threads);
     *rows_ahead = job.gives_head_start ? job.row_count : 0;
     if (job.row_count)
