@@ -6,7 +6,7 @@
 
 static const Target TARGETS[] = {
     {"x86-64", "v1", "x86_64-unknown-linux-gnu", "x86-64", "x86_64.o", ARCHITECTURE_X86_64, LEVEL_BASELINE, 4},
-    {"x86-64-v3", "v3", "x86_64-unknown-linux-gnu", "x86-64-v3", "x86_64.o", ARCHITECTURE_X86_64, LEVEL_X86_64_V3, 8},
+    {"x86-64-v3", "v3", "x86_64-unknown-linux-gnu", "x86-64-v3", "x86_64.o", ARCHITECTURE_X86_64, LEVEL_X86_64_V3, 16},
     {"x86-64-v4", "v4", "x86_64-unknown-linux-gnu", "x86-64-v4", "x86_64.o", ARCHITECTURE_X86_64, LEVEL_X86_64_V4, 16},
     {"aarch64", "neon", "aarch64-unknown-linux-gnu", "generic", "aarch64.o", ARCHITECTURE_AARCH64, LEVEL_BASELINE, 4},
 };

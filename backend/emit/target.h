@@ -14,7 +14,7 @@ typedef struct Target {
     const char *runtime; /* the image that holds its kernels */
     Architecture architecture;
     Level level;
-    int lanes;
+    int lanes; /* of generated kernels. On AVX2 they fill two registers, so that two chains of operations overlap */
 } Target;
 
 typedef LIST(const Target *) Targets;

@@ -22,8 +22,10 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* The lanes of a generated loop nest, for every element type. */
+/* The floats in a register, unless the build asks for the lanes of a generated kernel (backend/emit/target.c). */
+#ifndef LANES
 #define LANES (VECTOR_BYTES / 4)
+#endif
 
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)

@@ -32,7 +32,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   math_test(neon 0 4)
 else()
   math_test(v1 0 4)
-  math_test(v3 1 8)
+  math_test(v3 1 16)
   math_test(v4 2 16)
 endif()
 
