@@ -1,4 +1,4 @@
-/* Inputs for running a model: from the files that -i names, or made up. */
+/* Inputs for running a model: from the files that -i names (inputs.c), or made up (random_inputs.c). */
 #ifndef ENCC_DRIVER_INPUTS_H
 #define ENCC_DRIVER_INPUTS_H
 

@@ -33,6 +33,13 @@ Signature signature_of_library(const encc_model *model) {
                        {(encc_port *)model->outputs, model->output_count}};
 }
 
+const char *port_names(Ports ports) {
+    Text names = {0};
+    FOR_EACH(port, ports)
+        text_print(&names, "%s'%s'", port_index ? ", " : "", printable(port.name));
+    return ports.count ? text_string(&names) : "none";
+}
+
 const char *port_type_text(const encc_port *port) {
     Text text = {0};
     for (int axis = 0; axis < port->rank; axis++)

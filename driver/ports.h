@@ -14,6 +14,7 @@ typedef struct Signature {
 Signature signature_of_graph(const Graph *graph);
 Signature signature_of_library(const encc_model *model);
 
+const char *port_names(Ports ports);                /* "'x', 'lengths'" */
 const char *port_type_text(const encc_port *port);  /* "float32[batch, 161]" */
 const char *tensor_type_text(const Tensor *tensor); /* "float32[2, 161]" */
 

@@ -8,17 +8,31 @@
 
 enum { LONGEST_FILE_NAME = 200 };
 
-/* Whatever the output's name, the file lies in the folder and is its own. */
-static const char *file_name_for(const char *name, Map *taken) {
+static const char *file_stem(const char *name) {
     char *stem = shortened(name, LONGEST_FILE_NAME);
     for (char *c = stem; *c; c++)
         if (*c == '/' || (unsigned char)*c < ' ')
             *c = '_';
-    const char *unique = stem;
-    for (int serial = 2; map_get_string(taken, unique); serial++)
-        unique = format("%s-%d", stem, serial);
-    map_put_string(taken, unique, unique);
-    return format("%s.npy", unique);
+    return stem;
+}
+
+/* Whatever an output's name, its file lies in the folder and is its own. A name that had to change never takes the
+ * file of one that did not. */
+static Strings file_stems(Ports ports) {
+    Strings stems = {0};
+    Map owners = {0};
+    FOR_EACH(port, ports)
+        if (same_string(file_stem(port.name), port.name) && !map_get_string(&owners, port.name))
+            map_put_string(&owners, port.name, &ports.items[port_index]);
+    FOR_EACH(port, ports) {
+        const encc_port *self = &ports.items[port_index], *owner;
+        const char *stem = file_stem(port.name), *unique = stem;
+        for (int serial = 2; (owner = map_get_string(&owners, unique)) && owner != self; serial++)
+            unique = format("%s-%d", stem, serial);
+        map_put_string(&owners, unique, self);
+        PUSH(stems, unique);
+    }
+    return stems;
 }
 
 static Tensors every_input(Ports ports, const Options *options) {
@@ -35,9 +49,9 @@ static void write_outputs(Ports ports, Evaluation result, const char *folder) {
         fail("%s (status %d)", result.message, result.status);
     progress(NULL);
     folder_make(folder);
-    Map taken = {0};
+    Strings stems = file_stems(ports);
     FOR_EACH(output, result.outputs) {
-        const char *path = format("%s/%s", folder, file_name_for(ports.items[output_index].name, &taken));
+        const char *path = format("%s/%s.npy", folder, stems.items[output_index]);
         npy_write(path, output);
         printf("%s: %s\n", path, tensor_type_text(output));
     }

@@ -71,13 +71,13 @@ def test_run_explains_wrong_inputs(tmp_path, feed, words):
 
 
 def test_output_names_stay_file_names(tmp_path):
-    g, names = Builder(), ["../up", "/abs/y", "a/b", "a_b", "..", "line\nbreak", "x" * 300, "a" + "é" * 150]
+    g, names = Builder(), ["../up", "/abs/y", "a/b", "a_b", "a_b-2", "..", "line\nbreak", "x" * 300, "a" + "é" * 150]
     x = g.input("in=put", [1])
     for index, name in enumerate(names):
         g.output(g.op("Add", x, float(index)), name=name)
     encc("run", save(g), *input_flags({"in=put": np.float32([0])}), "-o", tmp_path / "out")
     assert os.listdir(tmp_path) == ["out"]
-    files = [".._up", "_abs_y", "a_b", "a_b-2", "..", "line_break", "x" * 200, "a" + "é" * 99]
+    files = [".._up", "_abs_y", "a_b-3", "a_b", "a_b-2", "..", "line_break", "x" * 200, "a" + "é" * 99]
     assert [np.load(tmp_path / f"out/{file}.npy")[0] for file in files] == list(range(len(names)))
 
 
@@ -90,7 +90,8 @@ def test_bench_runs_at_the_given_sizes_with_full_lengths():
         seconds = [float(number) * {"us": 1e-6, "ms": 1e-3, "s": 1}[unit] for number, unit in found]
         assert len(seconds) == 5
         assert sorted([1e-5, *seconds]) == [1e-5, *seconds]
-    assert "float32[2, 5, 24]" in encc("bench", encoder_library(), "--shape", "x=2x5x24", "--seconds", "0.01").stdout
+    for shape in ("x=2x5x24", "x=2,5,24"):
+        assert "float32[2, 5, 24]" in encc("bench", encoder_library(), "--shape", shape, "--seconds", "0.01").stdout
     assert "'tiem'" in encc("bench", encoder_library(), "--size", "tiem=5", status=1).stderr
 
 
