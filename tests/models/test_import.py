@@ -162,18 +162,6 @@ def test_functions_with_defaults_overloads_and_missing_inputs():
     agrees(g, {"x": values}, [np.float32([-4, -0.5, 2]), np.float32([-1, -0.25, 2]), -values])
 
 
-def test_recursive_and_exploding_functions_are_refused():
-    g = Builder()
-    function(g, "F0", [helper.make_node("F0", ["a"], ["b"], domain="local")])
-    g.output(g.op("F0", g.input("x", [3]), domain="local"))
-    assert "'F0' is recursive" in refusal(g)
-    g.functions.clear()
-    for level in range(40):
-        function(g, f"F{level}", [helper.make_node(f"F{level + 1}", [a], [b], domain="local") for a, b in ("ac", "cb")])
-    function(g, "F40", [helper.make_node("Neg", ["a"], ["b"])])
-    assert "too many nodes" in refusal(g)
-
-
 def test_names_of_dimensions():
     g = Builder()
     g.output(g.input("x", ["None", -1, None, "n", "None"]), g.input("y", ["n", "?"]))

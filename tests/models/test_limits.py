@@ -90,18 +90,23 @@ def summed(kind, *inputs, **attributes):
 
 
 REFUSED = {
-    "nested functions": (functions(70, 1), "64 levels"),
+    "nested functions": (functions(65, 1), "64 levels"),
+    "a function that calls itself": (functions(1, 1, last="F0"), "'F0' is recursive"),
     "recursive functions": (functions(3, 2, last="F0"), "recursive"),
     "exploding functions": (functions(40, 2), "too many nodes"),
     "a cycle": (cycle, "cycle"),
     "a port's rank": (lambda g, x: g.op("Unsqueeze", x, list(range(8))), "rank 9"),
     "an inner rank": (lambda g, x: g.op("ReduceSum", g.op("Unsqueeze", x, list(range(12))), keepdims=0), "12"),
+    "spatial axes": (lambda g, x: g.op("MaxPool", g.input("y", [1] * 7), kernel_shape=[1] * 5), "1 to 4 more axes"),
+    "a dimension": (lambda g, x: g.op("Neg", g.input("y", [(1 << 40) + 1])), f"from 0 to {1 << 40}"),
     "a shape that overflows": (summed("ConstantOfShape", [1 << 32, 1 << 32]), "too many elements"),
     "a constant that doubles past any size": (doubled(70), "Concat"),
 }
 COMPILED = {
     "nested branches": nested_branches(30),
-    "nested functions": functions(60, 1),
+    "nested functions": functions(64, 1),
+    "the largest dimension": lambda g, x: g.op("Neg", g.input("y", [1 << 40])),
+    "the largest inner rank": lambda g, x: g.op("ReduceSum", g.op("Unsqueeze", x, list(range(11))), keepdims=0),
     "a filled constant": summed("ConstantOfShape", [1 << 18, 1 << 18]),
     "a range": summed("Range", 0.0, 1e10, 1.0),
     "a tiled constant": summed("Tile", [[1.0, 2.0], [3.0, 4.0]], [1 << 16, 1 << 16]),

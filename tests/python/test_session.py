@@ -60,6 +60,7 @@ def test_one_script_serves_both():
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
         assert "CPUExecutionProvider" in runtime.get_available_providers()
         session = runtime.InferenceSession(model, sess_options=options, providers=["CPUExecutionProvider"])
+        assert session.get_providers() == ["CPUExecutionProvider"]
         ports = [(port.name, port.type, port.shape) for port in session.get_inputs() + session.get_outputs()]
         return ports, [array for names in (None, [], ["negative", "picked"]) for array in session.run(names, feed)]
 
