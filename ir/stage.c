@@ -1,6 +1,8 @@
 /* Saving a stage's graph. Nothing is inferred or folded: even an invalid graph stays as it is, for the verifier. */
 #include "ir/stage.h"
 
+#include "support/diagnostics.h"
+
 /* `copies` maps old values to new ones. A value is copied where it is first met, which should be its definition. */
 static Values copy_values(Map *copies, Values values, Region *region, Node *maker) {
     OWN_ITEMS(values);
@@ -52,18 +54,38 @@ static Strings copy_names(Strings names) {
     return copies;
 }
 
-void stage_begin(StageMemory *stage) { *stage = (StageMemory){.outer = arena_switch(&stage->arena)}; }
+static StageMemory *current_stage;
 
-Graph *stage_end(StageMemory *stage, const Graph *graph) {
+void stage_begin(StageMemory *stage) {
+    *stage = (StageMemory){.outer = arena_switch(&stage->arena), .enclosing = current_stage};
+    current_stage = stage;
+}
+
+/* Leaves the stage empty. */
+static Graph *save(StageMemory *stage, const Graph *graph) {
     Graph *saved = graph ? arena_allocate(stage->outer, sizeof *saved) : NULL;
     if (saved) {
         arena_switch(&saved->arena);
         saved->body = copy_region(&(Map){.arena = &stage->arena}, graph->body, NULL);
         saved->input_names = copy_names(graph->input_names);
         saved->output_names = copy_names(graph->output_names);
+        arena_switch(&stage->arena);
     }
-    arena_switch(stage->outer);
     arena_release(&stage->arena);
+    if (stage->kept)
+        graph_release(stage->kept);
+    return saved;
+}
+
+Graph *stage_keep_only(const Graph *graph) {
+    REQUIRE(current_stage);
+    return current_stage->kept = save(current_stage, graph);
+}
+
+Graph *stage_end(StageMemory *stage, const Graph *graph) {
+    Graph *saved = save(stage, graph);
+    arena_switch(stage->outer);
+    current_stage = stage->enclosing;
     return saved;
 }
 

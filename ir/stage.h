@@ -7,12 +7,18 @@
 
 typedef struct StageMemory {
     Arena arena, *outer;
+    struct StageMemory *enclosing;
+    Graph *kept; /* by stage_keep_only */
 } StageMemory;
 
 /* Until stage_end, the stage's arena is the current one. */
 void stage_begin(StageMemory *stage);
 /* Releases all that the stage allocated, and returns a copy of its graph. That may be NULL. */
 Graph *stage_end(StageMemory *stage, const Graph *graph);
+
+/* Releases all that the current stage has allocated so far, and returns a copy of the graph to go on with. For a pass
+ * that rebuilds its graph many times. */
+Graph *stage_keep_only(const Graph *graph);
 
 /* Returns the memory of a graph that a stage made. Literals, sizes, symbols and origins stay. */
 void graph_release(Graph *graph);

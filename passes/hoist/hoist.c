@@ -5,6 +5,7 @@
  * Cheap elementwise work on an element stays, since moving it would cost a pass over memory and save nothing. */
 #include "passes/hoist/hoist.h"
 
+#include "ir/stage.h"
 #include "passes/passes.h"
 
 typedef struct Plan {
@@ -197,5 +198,5 @@ Graph *hoist(Graph *graph, const PassOptions *options) {
     (void)options;
     if (!region_has_recurrence(graph->body))
         return graph;
-    return rewrite_graph(regroup_sums(separate_layers(graph)), hoist_loop, &(bool){false});
+    return rewrite_graph(stage_keep_only(regroup_sums(separate_layers(graph))), hoist_loop, &(bool){false});
 }

@@ -2,6 +2,8 @@
  * Running the lower cell over the whole sequence first turns that product into one that can be hoisted. */
 #include "passes/hoist/hoist.h"
 
+#include "ir/stage.h"
+
 typedef int64_t States; /* a set: bit i stands for state i */
 enum { MAX_STATES = 62 };
 
@@ -149,7 +151,7 @@ static bool separate(Rewriter *r, Node *node, Values operands) {
 Graph *separate_layers(Graph *graph) {
     for (bool changed = true; changed;) {
         changed = false;
-        graph = rewrite_graph(graph, separate, &changed);
+        graph = stage_keep_only(rewrite_graph(graph, separate, &changed));
     }
     return graph;
 }

@@ -4,6 +4,7 @@
  * tidy both. One rewrite often uncovers work for another, so they repeat, a bounded number of times. */
 #include "passes/roll/roll.h"
 
+#include "ir/stage.h"
 #include "passes/hoist/hoist.h"
 
 enum { MAX_ROUNDS = 32 };
@@ -12,13 +13,13 @@ static Graph *tidy_loops(Graph *graph) {
     bool changed = region_has_recurrence(graph->body);
     for (int round = 0; changed && round < MAX_ROUNDS; round++) {
         changed = false;
-        graph = remove_idle_states(graph, &changed);
-        graph = scan_slices(graph, &changed);
-        graph = forward_assignments(graph, &changed);
-        graph = collect_assignments(graph, &changed);
+        graph = stage_keep_only(remove_idle_states(graph, &changed));
+        graph = stage_keep_only(scan_slices(graph, &changed));
+        graph = stage_keep_only(forward_assignments(graph, &changed));
+        graph = stage_keep_only(collect_assignments(graph, &changed));
         /* A loop's direction can be judged only when all of its sequences are known. */
         if (!changed)
-            graph = straighten_loops(graph, &changed);
+            graph = stage_keep_only(straighten_loops(graph, &changed));
     }
     return graph;
 }
@@ -34,7 +35,7 @@ Graph *roll_loops(Graph *graph, const PassOptions *options) {
         graph = roll_stacks(graph, options, &changed);
         if (!changed)
             break;
-        graph = hoist_stateless(tidy_loops(graph));
+        graph = stage_keep_only(hoist_stateless(tidy_loops(graph)));
     }
     return graph;
 }

@@ -44,7 +44,15 @@ def unrolled(g: Builder, x: str, nodes: int) -> str:
     return state
 
 
-GRAPHS: dict[str, Callable[[Builder, str, int], str]] = {f.__name__: f for f in (chain, layers, branches, unrolled)}
+def recurrent(g: Builder, x: str, nodes: int) -> str:
+    """The layers, and then a recurrence, for which several passes rebuild the whole graph."""
+    steps = g.op("Unsqueeze", layers(g, x, nodes - 2), [1])
+    return g.op("RNN", steps, g.weights(1, 8, 8), g.weights(1, 8, 8), hidden_size=8)
+
+
+GRAPHS: dict[str, Callable[[Builder, str, int], str]] = {
+    f.__name__: f for f in (chain, layers, branches, unrolled, recurrent)
+}
 
 
 def softmax(x: Array) -> Array:
@@ -52,9 +60,17 @@ def softmax(x: Array) -> Array:
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
+def rnn(steps: Array, inner: Array, outer: Array) -> Array:
+    states = [np.zeros_like(steps[0])]
+    for step in steps:
+        states.append(np.tanh(step @ inner[0].T + states[-1] @ outer[0].T))
+    return np.stack(states[1:])[:, None]
+
+
 OPERATORS: dict[str, Callable[..., Array]] = {
     "Add": np.add, "Mul": np.multiply, "MatMul": np.matmul, "Tanh": np.tanh, "Softmax": softmax,
     "Relu": lambda x: np.maximum(x, 0), "Concat": lambda *parts: np.concatenate(parts, 1),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)), "RNN": rnn,
 }  # fmt: skip
 
 
