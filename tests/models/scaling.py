@@ -110,6 +110,7 @@ def large_weights() -> None:
         for layer in range(12):
             order, matrix = np.random.default_rng(layer).permutation(width), np.zeros((width, width), np.float32)
             matrix[order, np.arange(width)] = 1.1
+            matrix[order[1], 0] = 1e-20  # too small to change a sum, but encc cannot store the matrix as float16
             tensor = g.graph.initializer.add(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=matrix.shape)
             tensor.data_location = TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value="weights")
@@ -119,6 +120,7 @@ def large_weights() -> None:
     g.output(x)
     path = save(g).rename(folder / "model.onnx")
     assert_close(compile_measured("3 GiB of weights", path).run(feed), [expected], 0)
+    assert path.with_suffix(".so").stat().st_size > 3 << 30
 
 
 def long_audio() -> None:
