@@ -29,11 +29,20 @@ static int only_axis(const Value *value) {
     return found;
 }
 
+/* Whether a node with one long axis repeats its operand's numbers in order. A reshape that owes its count to a check
+ * does not, since the product may come before that check. */
+static bool repeats_vector(const Node *node) {
+    if (!node || (node->op != OP_RESHAPE && node->op != OP_TRANSPOSE && node->op != OP_CAST))
+        return false;
+    const Value *operand = node->operands.items[0], *result = node->results.items[0];
+    if (node->op == OP_CAST)
+        return operand->dtype == DTYPE_I32 && result->dtype == DTYPE_I64;
+    return only_axis(operand) != NO_AXIS && shape_count(operand->shape) == shape_count(result->shape);
+}
+
 /* For a value with one long axis: the earliest with the same numbers. */
 static Value *source_of(Value *value) {
-    while (value_made_by(value, OP_RESHAPE) || value_made_by(value, OP_TRANSPOSE) ||
-           (value_made_by(value, OP_CAST) && value->dtype == DTYPE_I64 &&
-            value->node->operands.items[0]->dtype == DTYPE_I32))
+    while (repeats_vector(value->node))
         value = value->node->operands.items[0];
     return value;
 }

@@ -11,7 +11,6 @@ enum { NODES_SEARCHED = 64 }; /* after the last loop that joined */
 typedef struct TrackGroup {
     Nodes before, loops, after;
     int64_t feeders[MAX_TRACKS];
-    const Value *relayed[MAX_TRACKS]; /* an output of the previous loop that only this one reads, or NULL */
 } TrackGroup;
 
 static int index_in(Nodes nodes, const Node *node) {
@@ -71,16 +70,13 @@ static bool try_to_join(TrackGroup *group, Node *node, const Needs *needs) {
         return false;
     const int track = group->loops.count;
     int64_t feeders = 0;
-    const Value *relayed = NULL;
     FOR_EACH(value, needs->from_loops) {
         int uses = count_in(needs->from_loops, 0, needs->from_loops.count, value);
         if (!can_follow(node, value, uses))
             return false;
         feeders |= (int64_t)1 << index_in(group->loops, value->node);
-        relayed = value->node == LAST(group->loops) && value->uses == uses ? value : relayed;
     }
     group->feeders[track] = feeders;
-    group->relayed[track] = relayed;
     PUSH(group->loops, node);
     return true;
 }
@@ -107,26 +103,52 @@ static TrackGroup find_group(Nodes nodes, int first) {
     return found;
 }
 
-/* A loop follows the previous one, which has by then read those positions of its own input. So the loop's output can
- * take their place, and a stack of any height needs two sequences. */
-static void reuse_relayed(Lowering *l, const TrackGroup *group, int track) {
-    const Value *spent = track > 1 ? group->relayed[track - 1] : NULL;
-    const Node *node = group->loops.items[track];
-    if (!spent || !(group->feeders[track] >> (track - 1) & 1))
-        return;
-    FOR_EACH(output, node->results)
-        if (output_index >= node->attributes.states && output->dtype == spent->dtype &&
-            shape_equal(output->shape, spent->shape) && wish_for_value(l, output, view_of(l, spent)))
-            return;
+/* The tracks that have passed a position before this one comes to it. */
+static int64_t tracks_ahead(const TrackGroup *group, int track) {
+    int64_t ahead = group->feeders[track];
+    for (int other = track - 1; other >= 0; other--)
+        ahead |= ahead >> other & 1 ? group->feeders[other] : 0;
+    return ahead;
 }
+
+/* Whether a value has a buffer of its own, each position of which those tracks are the last to read. */
+static bool is_spent(const TrackGroup *group, int64_t tracks, const Value *value) {
+    const Node *maker = value->node;
+    if (!maker || maker->parent != group->loops.items[0]->parent ||
+        !(maker->op == OP_RECURRENCE || maker->op == OP_NEST || node_multiplies(maker)))
+        return false;
+    int uses = 0;
+    FOR_EACH(loop, group->loops)
+        uses += tracks >> loop_index & 1 ? uses_at_current_positions(loop, value) : 0;
+    return uses == value->uses;
+}
+
+/* Writes a track's outputs over spent sequences, so that a stack's workspace does not grow with its height. */
+static void reuse_spent(Lowering *l, const TrackGroup *group, int track, Values inputs, Map *reused) {
+    const Node *node = group->loops.items[track];
+    const int64_t ahead = tracks_ahead(group, track);
+    for (int i = node->attributes.states; i < node->results.count; i++) {
+        const Value *output = node->results.items[i];
+        FOR_EACH(input, inputs)
+            if (input->dtype == output->dtype && shape_equal(input->shape, output->shape) &&
+                !map_get_pointer(reused, input) && is_spent(group, ahead, input) &&
+                wish_for_value(l, output, view_of(l, input)))
+                map_put_pointer(reused, input, output);
+    }
+}
+
+static void list_input(Value *value, void *inputs) { PUSH(*(Values *)inputs, value); }
 
 static void lower_group(Lowering *l, const TrackGroup *group) {
     OpenLoop loops[MAX_TRACKS];
     Steps tracks = {0};
+    Values inputs = {0};
+    Map reused = {0};
     l->in_track = true;
     FOR_EACH(node, group->loops) {
         l->node = node;
-        reuse_relayed(l, group, node_index);
+        reuse_spent(l, group, node_index, inputs, &reused);
+        node_visit_inputs(node, list_input, &inputs);
         loops[node_index] = open_loop(l, node);
         loops[node_index].step->feeders = group->feeders[node_index];
         PUSH(tracks, loops[node_index].step);

@@ -7,7 +7,10 @@
 
 #include "runtime/program.h"
 
-enum { PLACES_COMPARED = 32, SIZES_PER_PLACE = 8 };
+enum {
+    PLACES_COMPARED = 256, /* a group of tracks vacates many at once */
+    SIZES_PER_PLACE = 8,
+};
 
 typedef struct Place {
     Sizes sizes; /* distinct */

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Builder, check, encc, normal, save
+from harness import Builder, CallError, build, check, encc, normal, save
 
 WIDTH = 40
 
@@ -53,3 +53,35 @@ def test_scores_of_padding(name, time_first):
         return {"memory": normal(*shape, WIDTH), "lengths": np.int32(lengths)}
 
     check(g, feed(9, [9, 0, 4, -3, 99]), feed(1, [1]), feed(400, [170, 400, 399]))
+
+
+def positions_of(g, x):
+    return g.op("Range", 0, g.op("Gather", g.op("Shape", x), 1), 1)
+
+
+def reordered(g, vector):
+    return g.op("Reshape", g.op("Transpose", g.op("Reshape", vector, [2, -1])), [-1])
+
+
+@pytest.mark.parametrize("side", ["lengths", "positions"])
+def test_lengths_or_positions_that_a_transpose_reorders(side):
+    g = Builder()
+    x, ends = g.input("x", [6, "time", WIDTH]), g.input("lengths", [6], np.int64)
+    product, at = g.op("MatMul", x, g.weights(WIDTH, WIDTH)), positions_of(g, x)
+    at, ends = (at, reordered(g, ends)) if side == "lengths" else (reordered(g, at), ends)
+    g.output(g.op("Where", g.op("Less", g.op("Unsqueeze", at, [0, 2]), g.op("Unsqueeze", ends, [1, 2])), product, 0.0))
+    check(g, {"x": normal(6, 10, WIDTH), "lengths": np.int64([1, 10, 3, 8, 0, 6])})
+
+
+def test_lengths_are_not_read_before_their_count_is_checked():
+    g = Builder()
+    x, lengths = g.input("x", ["batch", "time", WIDTH]), g.input("lengths", ["count"], np.int64)
+    masked, plain = g.subgraph(), g.subgraph()
+    product = masked.op("MatMul", x, g.weights(WIDTH, WIDTH))
+    ends = masked.op("Reshape", lengths, masked.op("Concat", masked.op("Shape", x, end=1), [1, 1], axis=0))
+    valid = masked.op("Less", masked.op("Unsqueeze", positions_of(masked, x), [0, 2]), ends)
+    masked.output(masked.op("Where", valid, product, 0.0))
+    plain.output(plain.op("Neg", x))
+    g.output(g.op("If", g.input("masks", [], np.bool_), then_branch=masked, else_branch=plain))
+    with pytest.raises(CallError, match="cannot reshape 2 elements"):
+        build(g).run({"x": normal(5, 9, WIDTH), "lengths": np.int64([3, 4]), "masks": np.True_})

@@ -84,13 +84,29 @@ def test_a_layer_that_looks_ahead_waits(name):
     check(g, *feeds())
 
 
-def test_a_stack_needs_two_sequences_whatever_its_height():
+def pre_normed(g, x):
+    return g.op("Add", x, layer(g, g.op("LayerNormalization", x, g.weights(WIDTH)))[0])
+
+
+@pytest.mark.parametrize(("block", "sequences"), [(lambda g, x: layer(g, x)[0], 2), (pre_normed, 4)])
+def test_the_workspace_does_not_grow_with_the_height(block, sequences):
     g, x = sequence_model()
-    for _ in range(7):
-        x = layer(g, x)[0]
+    for _ in range(20):
+        x = block(g, x)
     g.output(g.op("ReduceMax", x, axes=[0]))
-    feed = {"x": normal(50_000, 1, WIDTH)}
-    assert 2 < Call(build(g), feed).workspace_bytes / feed["x"].nbytes < 2.5
+    feed = {"x": normal(100_000, 1, WIDTH)}
+    assert Call(build(g), feed).workspace_bytes / feed["x"].nbytes < sequences + 1.5
+    check(g, {"x": normal(301, 2, WIDTH)})
+
+
+def test_a_sequence_that_a_later_layer_reads_is_not_written_over():
+    g, x = sequence_model()
+    outputs = [x, x]
+    for _ in range(6):
+        outputs.append(layer(g, g.op("Add", outputs[-1], outputs[len(outputs) // 2]))[0])
+    g.output(outputs[-1])
+    assert tracks_of(g) == 6
+    check(g, *feeds())
 
 
 def test_the_lowest_layer_that_fails_is_named():
