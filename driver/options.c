@@ -36,17 +36,6 @@ bool parse_count(const char *text, int64_t *number) {
     return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
-Strings split_text(const char *text, char separator) {
-    Strings parts = {0};
-    for (;;) {
-        const char *end = strchrnul(text, separator);
-        PUSH(parts, format("%.*s", (int)(end - text), text));
-        if (!*end)
-            return parts;
-        text = end + 1;
-    }
-}
-
 static const char *read_switch(void *field, const char *value) {
     (void)value;
     *(bool *)field = true;

@@ -40,7 +40,5 @@ _Noreturn void fail_usage(const char *pattern, ...) PRINTF_LIKE(1);
 
 /* Whether the whole text is a number from 0 up. */
 bool parse_count(const char *text, int64_t *number);
-/* The parts between the separators. */
-Strings split_text(const char *text, char separator);
 
 #endif

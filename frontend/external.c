@@ -2,6 +2,7 @@
  * file must really lie in the model's folder. Files are mapped once and never copied. */
 #include "frontend/model.h"
 #include "support/diagnostics.h"
+#include "support/output.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -76,7 +77,9 @@ const void *external_data(Model *model, const Onnx__TensorProto *proto, const ch
     Bytes *file = map_get_string(&model->external_files, location);
     if (!file) {
         file = NEW_LASTING(Bytes);
-        *file = file_map(find_file(model, location, subject));
+        const char *path = find_file(model, location, subject);
+        output_protect(path);
+        *file = file_map(path);
         PUSH_IN(&lasting_arena, model->mappings, *file);
         map_put_string(&model->external_files, location, file);
     }

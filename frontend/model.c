@@ -2,6 +2,7 @@
 #include "frontend/model.h"
 
 #include "support/diagnostics.h"
+#include "support/output.h"
 
 #include <string.h>
 
@@ -53,7 +54,10 @@ static Model *unpack(Bytes bytes, const char *path, bool mapped) {
     return model;
 }
 
-Model *model_read(const char *path) { return unpack(file_map(path), path, true); }
+Model *model_read(const char *path) {
+    output_protect(path);
+    return unpack(file_map(path), path, true);
+}
 
 Model *model_parse(Bytes bytes, const char *path) { return unpack(bytes, path, false); }
 

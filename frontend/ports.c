@@ -35,13 +35,10 @@ static const char *quoted_list(Strings names) {
     return names.count ? text_string(&text) : "none";
 }
 
-static Strings split(const char *text, char separator) {
-    Strings parts = {0};
-    while (*text) {
-        const char *end = strchrnul(text, separator);
-        PUSH(parts, format("%.*s", (int)(end - text), text));
-        text = *end ? end + 1 : end;
-    }
+/* An empty text has no items, and a separator may end the last. */
+static Strings list_items(const char *text, char separator) {
+    Strings parts = split_text(text, separator);
+    parts.count -= !*LAST(parts);
     return parts;
 }
 
@@ -121,7 +118,7 @@ static Port *flagged_port(const Ports *ports, const Body *body, const char *flag
 
 /* "1x576", or "batch,40" where a name could hold an x. A name keeps its axis dynamic. */
 static void apply_shape(Ports *ports, Port *port, const char *text) {
-    Strings parts = split(same_string(text, "scalar") ? "" : text, strchr(text, ',') ? ',' : 'x');
+    Strings parts = list_items(same_string(text, "scalar") ? "" : text, strchr(text, ',') ? ',' : 'x');
     const char *subject = format("--shape %s=%s", printable(port->name), printable(text));
     if (parts.count > MAX_PORT_RANK)
         fail("%s: the limit is rank %d", subject, MAX_PORT_RANK);
@@ -176,7 +173,7 @@ static const char *setting_text(const Port *port) {
 
 /* A list gives the length of a vector, and the shape of an input that declares none. */
 static void apply_setting(Port *port, const char *text) {
-    int count = split(text, ',').count;
+    int count = list_items(text, ',').count;
     port->setting = text;
     if (port->rank < 0) {
         port->rank = count != 1;
@@ -215,7 +212,7 @@ static Value *build_setting(const Ports *ports, Builder *b, const Port *port) {
             fail("%s: no remaining input has its dimension '%s'. Fix it with --dim or --shape", setting_text(port),
                  printable(port->dims[axis]->name));
     }
-    Strings parts = split(port->setting, ',');
+    Strings parts = list_items(port->setting, ',');
     if (parts.count == 1)
         return build_broadcast(b, parse_element(ports, b, port, parts.items[0]), shape);
     if (!size_is(shape_count(shape), parts.count))

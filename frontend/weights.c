@@ -99,13 +99,23 @@ static int64_t sparse_place(const Tensor *dense, const Tensor *indices, int64_t 
     return place;
 }
 
+static void allocate_like(void *argument) {
+    Tensor **tensor = (Tensor **)argument;
+    *tensor = tensor_new((*tensor)->dtype, (*tensor)->rank, (*tensor)->dims);
+}
+
 const Tensor *model_sparse_tensor(Model *model, const Onnx__SparseTensorProto *proto, const char *name) {
     if (!proto->values || !proto->indices)
         fail("sparse tensor '%s' lacks its values or its indices", printable(name));
     const Tensor *values = model_tensor(model, proto->values, name);
     const Tensor *indices = model_tensor(model, proto->indices, name);
     element_count(proto->dims, proto->n_dims, name);
-    Tensor *dense = tensor_new(values->dtype, (int)proto->n_dims, proto->dims);
+    Tensor *dense = &(Tensor){values->dtype, (int)proto->n_dims};
+    for (int axis = 0; axis < dense->rank; axis++)
+        dense->dims[axis] = proto->dims[axis];
+    const char *problem = attempt(allocate_like, (void *)&dense);
+    if (problem)
+        fail("sparse tensor '%s' of shape %s: %s", printable(name), shape_text(tensor_shape(dense)), problem);
     int64_t count = tensor_count(values), width = dtype_bytes(values->dtype);
     if (tensor_count(indices) != count * (indices->rank == 1 ? 1 : dense->rank))
         fail("sparse tensor '%s' has %lld values, but indices of shape %s", printable(name), (long long)count,

@@ -61,7 +61,6 @@ typedef struct Attributes {
 #define SHOWN_0 "\1"
 #define SHOWN_1 "\2"
 #define SHOWN_2 "\3"
-#define SHOWN_3 "\4"
 enum { MAX_SHOWN = 7 };
 
 struct Node {

@@ -39,6 +39,19 @@ void fail(const char *pattern, ...) {
     exit(1);
 }
 
+static void print_error(const char *pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    print_message("error", pattern, arguments);
+    va_end(arguments);
+}
+
+void fail_at_once(const char *message) {
+    flockfile(stderr); /* for good, so that one thread speaks */
+    print_error("%s", message);
+    quick_exit(1);
+}
+
 void warn(const char *pattern, ...) {
     va_list arguments;
     va_start(arguments, pattern);

@@ -9,6 +9,8 @@ void diagnostics_set_file(const char *path);
 
 /* Prints "encc: FILE: error: MESSAGE" and exits with status 1, unless an attempt is under way. */
 _Noreturn void fail(const char *pattern, ...) PRINTF_LIKE(1);
+/* The same from any thread, while others run: it allocates nothing, and calls only the handlers of quick_exit. */
+_Noreturn void fail_at_once(const char *message);
 void warn(const char *pattern, ...) PRINTF_LIKE(1);
 
 /* Calls action(argument). Returns NULL, or the message of a fail inside it, which is then not printed. */

@@ -18,6 +18,7 @@
 enum { BUFFER_BYTES = 1 << 18, MAX_LINKS = 40 };
 
 static LIST(Output *) named_outputs;
+static LIST(struct stat) protected_files;
 
 static void remove_temporaries(void) {
     FOR_EACH(output, named_outputs)
@@ -35,6 +36,7 @@ static void remember_temporary(Output *output, const char *name) {
     static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGABRT};
     if (!named_outputs.count) {
         atexit(remove_temporaries);
+        at_quick_exit(remove_temporaries);
         for (int i = 0; i < COUNT_OF(SIGNALS); i++)
             if (signal(SIGNALS[i], remove_temporaries_and_die) == SIG_IGN)
                 signal(SIGNALS[i], SIG_IGN);
@@ -97,7 +99,23 @@ Output *output_begin(const char *path, bool executable) {
     return output;
 }
 
+void output_protect(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0)
+        PUSH_IN(&lasting_arena, protected_files, status);
+}
+
+static void require_unprotected(const Output *output) {
+    struct stat status;
+    if (!output->target || stat(output->target, &status) != 0)
+        return;
+    FOR_EACH(file, protected_files)
+        if (file.st_dev == status.st_dev && file.st_ino == status.st_ino)
+            fail("'%s' would overwrite a file of the model", output->path);
+}
+
 void output_flush(Output *output) {
+    require_unprotected(output);
     if (fflush(output->file) != 0 || ferror(output->file))
         fail_to_write(output);
 }

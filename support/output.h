@@ -17,6 +17,9 @@ typedef struct Output {
 /* The file that writing to a path would make or replace: a symbolic link stays one, even if it leads nowhere yet. */
 const char *output_target(const char *path);
 
+/* Keeps every output from replacing that file of a model. */
+void output_protect(const char *path);
+
 /* All of these fail with the path and the system's reason. */
 Output *output_begin(const char *path, bool executable);
 /* Reports a full disk without yet replacing anything, for files that belong together. */

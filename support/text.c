@@ -85,3 +85,14 @@ const char *printable(const char *name) {
             text_append(&text, at, 1);
     return text_string(&text);
 }
+
+Strings split_text(const char *text, char separator) {
+    Strings parts = {0};
+    for (;;) {
+        const char *end = strchrnul(text, separator);
+        PUSH(parts, format("%.*s", (int)(end - text), text));
+        if (!*end)
+            return parts;
+        text = end + 1;
+    }
+}

@@ -2,6 +2,8 @@
 #ifndef ENCC_SUPPORT_TEXT_H
 #define ENCC_SUPPORT_TEXT_H
 
+#include "support/list.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,6 +26,9 @@ char *format(const char *pattern, ...) PRINTF_LIKE(1);
 char *format_list(const char *pattern, va_list arguments);
 /* A copy in the lasting arena. */
 const char *lasting_string(const char *string);
+
+/* The parts between the separators: at least one. */
+Strings split_text(const char *text, char separator);
 
 bool same_string(const char *a, const char *b);
 bool starts_with(const char *string, const char *prefix);

@@ -6,7 +6,10 @@
 
 enum { MAX_PARAMETERS = 12 };
 
+void llvm_report_lack_of_memory(void); /* memory.cpp */
+
 Code *code_new(const Target *target) {
+    llvm_report_lack_of_memory();
     Code *c = NEW(Code);
     c->target = target;
     c->context = LLVMContextCreate();

@@ -1,4 +1,4 @@
-// lld has no C interface, so this is the project's one C++ file.
+// lld has no C interface, so this file is C++.
 #include <lld/Common/Driver.h>
 
 #include <cerrno>

@@ -66,7 +66,7 @@ Item carried_result(Round *round, const Carried *carried, Values results, Size t
 /* Whether its memory grows with the number of trips. */
 bool carried_accumulates(const Carried *carried, Item next);
 
-/* Shared by carried.c and carrying.c. */
+/* Shared by carried_forms.c and carried_ir.c. */
 _Noreturn void fail_unfit(Round *round, const Carried *carried, const char *reason);
 Value *next_state(const Round *round, const Carried *carried, Item next); /* as one tensor */
 static inline int appended_count(const Carried *carried, Item next) {

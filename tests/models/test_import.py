@@ -114,6 +114,17 @@ def has_its_weights(path):
     agrees(path, {"x": x}, [x @ numpy_helper.to_array(product().graph.initializer[0])])
 
 
+@pytest.mark.parametrize("command", ["-o m.so --header", "--emit ir -o", "opt -o"])
+@pytest.mark.parametrize("victim", ["weights.bin", "model.onnx"])
+def test_no_output_replaces_a_file_of_the_model(tmp_path, command, victim):
+    path, data = external(tmp_path)
+    path.with_name("weights.bin").write_bytes(data)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    status = 2 if victim == "model.onnx" and "opt" not in command else 1
+    assert "would overwrite" in encc(*command.split(), victim, path, cwd=tmp_path, status=status).stderr
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
 def test_external_data(tmp_path):
     path, data = external(tmp_path / "model", offset=3)
     weights = path.with_name("weights.bin")

@@ -3,13 +3,15 @@ and memory. scaling.py measures large models."""
 
 import os
 import resource
+import subprocess
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
-from harness import Builder, CallError, Status, build, encc, save, scratch
+from harness import ENCC, ROOT, Builder, CallError, Status, build, encc, save, scratch
 
 SECONDS, BYTES = 2, 2 << 30
 
@@ -133,3 +135,28 @@ def test_a_sum_of_more_elements_than_can_be_counted():
     with pytest.raises(CallError, match="overflow") as caught:
         build(g).run(feed)
     assert caught.value.status == Status.SHAPE
+
+
+def test_a_sparse_tensor_too_large_to_hold_is_named():
+    def make(g, x):
+        parts = numpy_helper.from_array(np.float32([7]), "vast"), numpy_helper.from_array(np.int64([1]))
+        g.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [1 << 31, 4]))
+        return g.op("Add", x, "vast")
+
+    assert "sparse tensor 'vast' of shape [2147483648, 4]: out of memory" in compile_within_limits(make, 1)
+
+
+def test_running_out_of_memory_at_any_stage_is_an_error(tmp_path):
+    """The cap rises from too little to start the program until it is enough."""
+    command, messages = [ENCC, ROOT / "examples/models/encoder.onnx", "-o", tmp_path / "model.so"], []
+    for cap in range(32 << 20, BYTES, 2 << 20):
+        limit = partial(resource.setrlimit, resource.RLIMIT_AS, (cap, cap))
+        if subprocess.run([ENCC, "--version"], capture_output=True, preexec_fn=limit, check=False).returncode:
+            continue
+        done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit, check=False)
+        if not done.returncode:
+            break
+        assert (done.returncode, os.listdir(tmp_path)) == (1, []), done.stderr
+        messages.append(done.stderr)
+    assert any("out of memory while generating code" in message for message in messages)
+    assert all("memory" in message for message in messages)

@@ -59,8 +59,11 @@ def outside_results(path: Path, feeds: Sequence[Feed]) -> list[list[Array] | Non
 def first_wrong_pass(path: Path, case: Case, feed: Feed, expected: Sequence[Array], tolerance: float) -> str:
     folder = scratch()
     encc(path, "--emit", "ir", "--dump-ir", folder, *case.flags)
-    names = [file.stem.split("-", 1)[1] for file in sorted(folder.iterdir())]
+    dumps = sorted(folder.iterdir())
+    names = [file.stem.split("-", 1)[1] for file in dumps]
     for index, name in enumerate(names):
+        if index and dumps[index].read_bytes() == dumps[index - 1].read_bytes():
+            continue
         flags = [*evaluator_flags(case), "--passes", ",".join(names[1 : index + 1])] if index else []
         try:
             compare(evaluate(path, feed, *flags), expected, tolerance)
@@ -100,6 +103,7 @@ def examine(case: Case, report: Connection) -> None:
             if index == len(feeds) - 1:  # the smallest as a rule, and the evaluator is slow
                 evaluated = evaluate(path, feed, *evaluator_flags(case), "--passes", "all")
                 compare(results[0], evaluated, QUANTIZED_TOLERANCE if weights == "int8" else TOLERANCE)
+                assert first_wrong_pass(path, case, feed, expected, tolerance) == "backend", "a later pass hides it"
         except (AssertionError, CallError):
             report.send(Verdict(first_wrong_pass(path, case, feed, expected, tolerance)))
             raise
