@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) || defined(AS_WIDE_AS_AVX512) /* the tests ask for that on any processor */
 #define VECTOR_BYTES 64
 #define SUM_REGISTERS 24
 #elif defined(__AVX2__)

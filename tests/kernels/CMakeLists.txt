@@ -1,4 +1,4 @@
-# These tests link the very objects that generated libraries hold, but for those under ThreadSanitizer.
+# These tests link the very objects that generated libraries hold, but for those at the end.
 set(runtime ${PROJECT_BINARY_DIR}/runtime)
 set(wrapping -Wl,--wrap=encc_cache_bytes,--wrap=encc_has_byte_products,--wrap=encc_alone_until)
 set(skipped 77)
@@ -36,25 +36,30 @@ else()
   math_test(v4 2 16)
 endif()
 
-# The runtime once more, with one variant of the kernels.
-set(sanitized ${ENCC_CLANG} -fsanitize=thread -O1 -g -fno-strict-aliasing -Wno-psabi -D_GNU_SOURCE
-  -I${PROJECT_SOURCE_DIR} -DLEVEL=only -DFORMAT=f32 -DFORMAT_f32 -DONE_VARIANT -DCASES=8)
-file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c ${PROJECT_SOURCE_DIR}/runtime/kernels/*.c)
-list(FILTER sources EXCLUDE REGEX "/math\\.c$")
-set(objects)
-foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/common.c)
-  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-  string(MAKE_C_IDENTIFIER ${name} name)
-  add_custom_command(OUTPUT ${name}.o DEPENDS ${source} DEPFILE ${name}.d
-    COMMAND ${sanitized} -MD -MF ${name}.d -c ${source} -o ${name}.o VERBATIM)
-  list(APPEND objects ${name}.o)
-endforeach()
-foreach(name team tracks panel sweep)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.c)
-  add_custom_command(OUTPUT ${name}_races_test DEPENDS ${source} ${objects}
-    COMMAND ${sanitized} ${source} ${objects} ${wrapping} ${ENCC_CMOCKA} -lm -o ${name}_races_test VERBATIM)
-  add_test(NAME ${name}_races_test COMMAND ${CMAKE_CURRENT_BINARY_DIR}/${name}_races_test)
-  list(APPEND race_tests ${name}_races_test)
-endforeach()
-add_custom_target(race_tests DEPENDS ${race_tests})
-add_dependencies(c_tests race_tests)
+# Tests NAME_KIND_test, for which the runtime is built once more with those flags and one variant of the kernels.
+function(rebuilt_tests kind flags)
+  set(compile ${ENCC_CLANG} ${flags} -O1 -g -fno-strict-aliasing -Wno-psabi -D_GNU_SOURCE
+    -I${PROJECT_SOURCE_DIR} -DLEVEL=only -DFORMAT=f32 -DFORMAT_f32 -DONE_VARIANT)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c ${PROJECT_SOURCE_DIR}/runtime/kernels/*.c)
+  list(FILTER sources EXCLUDE REGEX "/math\\.c$")
+  foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/common.c)
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+    string(MAKE_C_IDENTIFIER ${kind}_${name} name)
+    add_custom_command(OUTPUT ${name}.o DEPENDS ${source} DEPFILE ${name}.d
+      COMMAND ${compile} -MD -MF ${name}.d -c ${source} -o ${name}.o VERBATIM)
+    list(APPEND objects ${name}.o)
+  endforeach()
+  foreach(name ${ARGN})
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.c)
+    set(test ${name}_${kind}_test)
+    add_custom_command(OUTPUT ${test} DEPENDS ${source} ${objects}
+      COMMAND ${compile} ${source} ${objects} ${wrapping} ${ENCC_CMOCKA} -lm -o ${test} VERBATIM)
+    add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_BINARY_DIR}/${test})
+    list(APPEND tests ${test})
+  endforeach()
+  add_custom_target(${kind}_tests DEPENDS ${tests})
+  add_dependencies(c_tests ${kind}_tests)
+endfunction()
+
+rebuilt_tests(races "-fsanitize=thread;-DCASES=8" team tracks panel sweep)
+rebuilt_tests(wide -DAS_WIDE_AS_AVX512 panel sweep)
