@@ -1,4 +1,4 @@
-/* Which way panels and tracks run, from its sizes and the cache's. No choice that depends on the threads changes a
+/* Which way panels and tracks run, from their sizes and the cache's. No choice that depends on the threads changes a
  * result. */
 #ifndef ENCC_RUNTIME_STRATEGY_H
 #define ENCC_RUNTIME_STRATEGY_H
