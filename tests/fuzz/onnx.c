@@ -1,8 +1,11 @@
 /* Whatever imports is a valid graph. */
-#include "frontend/frontend.h"
+#include "frontend/model.h"
 #include "ir/stage.h"
 #include "ir/verify.h"
 #include "tests/fuzz/fuzzer.h"
+
+/* Functions that call each other twice make millions of valid nodes of a small file, and take the time for them. */
+enum { MOST_IMPORTED_NODES = 50000 };
 
 static void verify(void *graph) { graph_verify(graph, "import"); }
 
@@ -10,6 +13,8 @@ void fuzz_read(Bytes bytes) {
     /* Interned constants outlive the input, and may point into it. */
     Model *model = model_parse((Bytes){duplicate(bytes.data, bytes.size), bytes.size}, NULL);
     model_summary(model);
+    if (require_supported(model, main_body(model, (Strings){0})) > MOST_IMPORTED_NODES)
+        return;
     Graph *graph = model_import(model, &(ImportOptions){.max_trips = 100});
     must_succeed(verify, graph);
     graph_release(graph);
